@@ -1,0 +1,10 @@
+from ._apa import APA as APA
+from ._apsm import APSM as APSM
+from ._convex_combination import ConvexCombination as ConvexCombination
+from ._decision_feedback import DecisionFeedbackEqualizer as DecisionFeedbackEqualizer
+from ._echo_canceller import EchoCanceller as EchoCanceller
+from ._frequency_domain import FrequencyDomainFilter as FrequencyDomainFilter
+from ._lms import LMS as LMS
+from ._nlms import NLMS as NLMS
+from ._rls import RLS as RLS
+from ._theory import filter_theory as filter_theory

@@ -1,0 +1,124 @@
+"""The adaptive projected subgradient method."""
+
+from typing import Any
+
+import numpy as np
+
+from siglearn.adaptive._filter import NanPolicy
+from siglearn.adaptive._level import Regularization, check_regularization, follow_level
+from siglearn.adaptive._transversal import Rule, Taps, TransversalFilter, weighted_sum
+from siglearn.core.compiled import compiled
+from siglearn.core.parameters import check_integer, check_memory, check_number
+from siglearn.core.typing import Array, Scalar
+from siglearn.core.vectors import abs2, add_scaled, add_scaled_conj, dot, energy, fill, push
+
+
+class APSM(TransversalFilter):
+    """Adaptive projected subgradient filter: parallel projections onto hyperslabs.
+
+    Each of the latest q samples asks for weights with |d − wᵀx| ≤ ε. With pₖ the shortest move
+    that satisfies sample k, and v the mean of those moves,
+
+        w ← w + μ M v,    M = mean ‖pₖ‖² / ‖v‖² ≥ 1
+
+    It learns about as fast as `APA` and settles lower in noise. Since it solves no linear system,
+    it costs O(qL) a sample.
+
+    Parameters
+    ----------
+    n_taps : int or None
+        Filter length for each input. With None, the rows of the input are the regressors.
+    order : int
+        q. With ``order=1`` and ``epsilon=0`` it is NLMS.
+    step_size : float in (0, 2)
+        μ.
+    epsilon : float
+        The tolerated error, in the units of d. About √2 times the noise's deviation is best.
+    regularization : float or "auto"
+        A floor under ‖x‖². ``"auto"`` is 0.001 times its running mean.
+    widely_linear : bool
+        Also regress on the conjugate of a complex input.
+    nan_policy : {"raise", "omit"}
+        Refuse a chunk that holds NaN or infinity, or skip the updates that they touch.
+
+    Attributes
+    ----------
+    coef_, conj_coef_ : ndarray
+        The impulse response, newest tap first; and that of the conjugate, if widely linear.
+    n_samples_seen_, n_skipped_ : int
+        Samples processed, and updates omitted.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from siglearn.adaptive import APSM
+    >>> rng = np.random.default_rng(0)
+    >>> u = rng.standard_normal(1000)
+    >>> d = np.convolve(u, [0.5, -0.3, 0.2])[:1000] + rng.uniform(-0.1, 0.1, 1000)
+    >>> APSM(n_taps=3, epsilon=0.1).fit(u, d).coef_.round(2)
+    array([ 0.5, -0.3,  0.2])
+    """
+
+    def __init__(
+        self,
+        n_taps: int | None = None,
+        *,
+        order: int = 8,
+        step_size: float = 0.5,
+        epsilon: float = 0.0,
+        regularization: Regularization = "auto",
+        widely_linear: bool = False,
+        nan_policy: NanPolicy = "raise",
+    ) -> None:
+        self.n_taps = n_taps
+        self.order = order
+        self.step_size = step_size
+        self.epsilon = epsilon
+        self.regularization = regularization
+        self.widely_linear = widely_linear
+        self.nan_policy = nan_policy
+
+    def _rule(self, taps: Taps) -> Rule:
+        q = check_integer("order", self.order)
+        check_memory(80 * q * taps.width, f"order={q}", "Lower it.")
+        constants = (
+            check_number("step_size", self.step_size, "(0, 2)"),
+            check_number("epsilon", self.epsilon, "[0, inf)"),
+            *check_regularization(self.regularization, auto=1e-3),
+            taps.width,
+            np.empty(taps.size, taps.dtype),
+        )
+        state = {
+            "weights": np.zeros(taps.size, taps.dtype),
+            "targets": np.zeros(q, taps.dtype),
+            "norms": np.zeros(q),
+            "level": np.zeros(2),
+        }
+        return Rule(_apsm, constants, state, n_past=q - 1, peek=weighted_sum)
+
+
+@compiled(inline=True)
+def _apsm(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -> Scalar:
+    mu, epsilon, delta, relative_delta, width, v = constants
+    w, targets, norms, level = state
+    y = dot(w, x)
+    push(targets, d)
+    push(norms, energy(x[: w.size]) if learn else 0.0)  # zero marks a sample never to be used
+    if norms[0] == 0:
+        return y
+    delta += relative_delta * follow_level(level, norms[0])
+    fill(v, 0)
+    moved, n_slabs = 0.0, 0
+    for k in range(targets.size):
+        if norms[k] > 0:
+            n_slabs += 1
+            e = targets[k] - (dot(w, x[k * width :]) if k else y)
+            if abs(e) > epsilon:
+                c = e * ((1 - epsilon / abs(e)) / max(norms[k], delta))
+                add_scaled_conj(v, c, x[k * width :])
+                moved += abs2(c) * norms[k]
+    net = energy(v)
+    if net > 0:
+        # M explodes when the moves nearly cancel, hence the cap.
+        add_scaled(w, mu * min(moved / net, 1e3 * targets.size / n_slabs), v)
+    return y

@@ -1,0 +1,227 @@
+"""The partitioned-block frequency-domain filter, by overlap-save."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from siglearn.adaptive._block import BlockFilter
+from siglearn.adaptive._fft import fft, inverse_fft, n_bins, plan_fft
+from siglearn.adaptive._filter import FilterEngine, NanPolicy
+from siglearn.adaptive._level import Regularization, check_regularization, follow_level
+from siglearn.adaptive._path_prior import new_prior, power_gain, revise_prior
+from siglearn.adaptive._regressor import FilterRegressor
+from siglearn.core.arrays import double_of
+from siglearn.core.compiled import compiled
+from siglearn.core.parameters import check_choice, check_integer, check_memory, check_number
+from siglearn.core.stream import Layout
+from siglearn.core.typing import Array
+from siglearn.core.vectors import abs2, add_scaled, copy, energy, fill
+
+
+class FrequencyDomainFilter(BlockFilter, FilterRegressor):
+    """Partitioned-block frequency-domain filter, for responses of thousands of taps.
+
+    The response is cut into K partitions of B taps, with spectra Wₚ. Once a block, in each bin,
+
+        Wₚ ← Wₚ + G(mₚ Xₚ* E)
+
+    where Xₚ is the input's spectrum p blocks ago, E is the error's, and G keeps B taps. Each bin
+    has its own step mₚ, so coloured input does not slow it down. It costs O(K log B) a sample,
+    and answers B samples late.
+
+    Parameters
+    ----------
+    n_taps : int
+        Filter length for each input.
+    block_size : int
+        B, which is also the latency. Powers of two are fastest.
+    method : {"nlms", "kalman"}
+        Set each bin's step from the input's power; or from a Kalman filter, which slows down by
+        itself when something other than the input disturbs d.
+    step_size : float in (0, 2)
+        For ``"nlms"``; comparable with that of `NLMS`.
+    regularization : float or "auto"
+        For ``"nlms"``: a floor under the energy in the delay line. ``"auto"`` is 0.01 times its
+        running mean.
+    transition : float in (0, 1]
+        For ``"kalman"``: how much of the response survives one block. Lower values follow changes
+        sooner, and resist disturbance less.
+    nan_policy : {"raise", "omit"}
+        Refuse a chunk that holds NaN or infinity, or skip the updates that they touch.
+
+    Attributes
+    ----------
+    coef_ : ndarray
+        The impulse response, newest tap first.
+    n_samples_seen_, n_skipped_ : int
+        Samples processed, and samples not learned from.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from siglearn.adaptive import FrequencyDomainFilter
+    >>> rng = np.random.default_rng(0)
+    >>> u, h = rng.standard_normal(50_000), rng.standard_normal(1000)
+    >>> f = FrequencyDomainFilter(n_taps=1000).fit(u, np.convolve(u, h)[:50_000])
+    >>> np.allclose(f.coef_, h, atol=1e-3), f.latency
+    (True, 128)
+    """
+
+    _signal_state = ("spectra",)
+
+    def __init__(
+        self,
+        n_taps: int = 1024,
+        *,
+        block_size: int = 128,
+        method: Literal["nlms", "kalman"] = "nlms",
+        step_size: float = 0.5,
+        regularization: Regularization = "auto",
+        transition: float = 0.9995,
+        nan_policy: NanPolicy = "raise",
+    ) -> None:
+        self.n_taps = n_taps
+        self.block_size = block_size
+        self.method = method
+        self.step_size = step_size
+        self.regularization = regularization
+        self.transition = transition
+        self.nan_policy = nan_policy
+
+    @property
+    def latency(self) -> int:
+        """By how many samples the results of `process` lag its input: one block."""
+        return check_integer("block_size", self.block_size)
+
+    def _assemble(self, layout: Layout) -> FilterEngine:
+        n_taps, size = check_integer("n_taps", self.n_taps), self.latency
+        kalman = check_choice("method", self.method, ("nlms", "kalman")) == "kalman"
+        tuning = (
+            check_number("step_size", self.step_size, "(0, 2)"),
+            *check_regularization(self.regularization, auto=0.01),
+            check_number("transition", self.transition, "(0, 1]") ** 2,
+        )
+        n_partitions, bins = -(-n_taps // size), n_bins(2 * size, layout.dtype)
+        shape = (n_partitions * layout.n_inputs, bins)  # newest partition first, inputs interleaved
+        check_memory(96 * (shape[0] + 4) * bins, "This filter", "Lower n_taps or block_size.")
+        state = {
+            "weights": np.zeros(shape, np.complex128),
+            "spectra": np.zeros(shape, np.complex128),
+            "variances": np.zeros(shape if kalman else (0, bins)),
+            "powers": np.zeros(bins),
+            "level": new_prior() if kalman else np.zeros(2),
+        }
+        scratch = (
+            np.empty(2 * size, double_of(layout.dtype)),
+            np.empty((2, bins), np.complex128),
+            np.empty(bins),
+        )
+        return self._block_engine(
+            _overlap_save,
+            (n_taps, tuning, scratch, plan_fft(2 * size)),
+            state,
+            layout,
+            block_size=size,
+            window=2 * size,
+            span=n_taps,
+            remedy="Use a smaller step_size.",
+        )
+
+    def _responses(self) -> Array:
+        weights = self._running().state["weights"]
+        inverse = np.fft.ifft if self._layout.dtype.kind == "c" else np.fft.irfft
+        taps = inverse(weights)[:, : self.block_size]
+        by_input = taps.reshape(-1, self._layout.n_inputs, self.block_size).swapaxes(0, 1)
+        return by_input.reshape(1, self._layout.n_inputs, -1)[:, :, : self.n_taps]
+
+
+@compiled
+def _overlap_save(
+    estimate: Array, inputs: Array, desired: Array, held: Array, constants: Any, state: Any
+) -> None:
+    n_taps, tuning, (frame, spare, steps), plan = constants
+    W, X, variances, _, _ = state
+    size, width, E, gradient = estimate.size, len(inputs), spare[0], spare[1]
+    for k in range(len(X) - 1, width - 1, -1):
+        copy(X[k], X[k - width])
+    for j in range(width):
+        fft(X[j], inputs[j], plan)
+    fill(E, 0)
+    for k in range(len(X)):
+        for b in range(E.size):
+            E[b] += X[k, b] * W[k, b]
+    inverse_fft(frame, E, plan)
+    copy(estimate, frame[size:])
+
+    share = 0.0
+    for i in range(size):
+        frame[i], frame[size + i] = 0, 0 if held[i] else desired[i] - estimate[i]
+        share += (not held[i]) / size
+    input_power = energy(X.reshape(X.size)) / (X.size * 2 * size)
+    if share == 0 or input_power == 0:
+        return
+    fft(E, frame, plan)
+    kalman = len(variances) > 0
+    if kalman:
+        _kalman_steps(steps, E, input_power, energy(desired) / size, state)
+    else:
+        _nlms_steps(steps, input_power * len(X) * size, size, tuning, state)
+    for k in range(len(X)):
+        for b in range(E.size):
+            step = steps[b] * variances[k, b] if kalman else steps[b]
+            gradient[b] = X[k, b].conjugate() * E[b] * step
+        inverse_fft(frame, gradient, plan)
+        fill(frame[min(size, n_taps - k // width * size) :], 0)
+        fft(gradient, frame, plan)
+        add_scaled(W[k], 1.0, gradient)
+    if kalman:
+        _update_variances(steps, share, tuning[3], state)
+
+
+@compiled(inline=True)
+def _nlms_steps(steps: Array, norm: float, size: int, tuning: Any, state: Any) -> None:
+    mu, delta, relative_delta, _ = tuning
+    _, X, _, powers, level = state
+    fill(steps, 0)
+    for k in range(len(X)):
+        for b in range(steps.size):
+            steps[b] += abs2(X[k, b])
+    mean = 0.0
+    for b in range(steps.size):
+        powers[b] = max(steps[b], 0.9 * powers[b] + 0.1 * steps[b])  # rises at once, falls slowly
+        mean += powers[b] / steps.size
+    floor = 1e-6 * mean + 2 * (delta + relative_delta * follow_level(level, norm, size))
+    for b in range(steps.size):
+        steps[b] = 2 * mu / (powers[b] + floor)
+
+
+@compiled(inline=True)
+def _kalman_steps(steps: Array, E: Array, u_power: float, d_power: float, state: Any) -> None:
+    """Find the factor common to all partitions; each multiplies it by its own variance."""
+    W, X, C, noise, prior = state
+    afresh, added = revise_prior(prior, u_power, d_power)
+    # Without a floor, a muted microphone would drive the variances to zero for good.
+    floor = 0.01 * power_gain(prior) / len(X)
+    for b in range(E.size):
+        noise[b] = 0.5 * noise[b] + 0.5 * abs2(E[b])
+        steps[b] = 2 * noise[b]
+    for k in range(len(X)):
+        if afresh:
+            fill(W[k], 0)
+            fill(C[k], 0)
+        for b in range(E.size):
+            C[k, b] = max(C[k, b] + added, floor)
+            steps[b] += C[k, b] * abs2(X[k, b])
+    for b in range(E.size):
+        if afresh:  # this error belongs to the weights just dropped
+            steps[b] = noise[b] = 0.0
+        steps[b] = 1 / steps[b] if steps[b] > 1e-290 else 0.0
+
+
+@compiled(inline=True)
+def _update_variances(steps: Array, share: float, kept: float, state: Any) -> None:
+    W, X, C, _, _ = state
+    for k in range(len(X)):
+        for b in range(steps.size):
+            learned = 0.5 * share * steps[b] * C[k, b] * abs2(X[k, b])
+            C[k, b] = kept * (1 - learned) * C[k, b] + (1 - kept) * abs2(W[k, b])

@@ -1,0 +1,53 @@
+"""The one place that decides how loops are compiled."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar, overload
+
+import numba
+from numba.extending import register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@overload
+def compiled(function: F, /, *, inline: bool = ..., reassoc: bool = ...) -> F: ...
+@overload
+def compiled(*, inline: bool = ..., reassoc: bool = ...) -> Callable[[F], F]: ...
+def compiled(function: Any = None, /, *, inline: bool = False, reassoc: bool = False) -> Any:
+    """Compile a function on first use, release the GIL in it, and cache it on disk.
+
+    Parameters
+    ----------
+    function : callable
+        Written in the subset of Python that Numba compiles.
+    inline : bool
+        Make a building block for other compiled functions instead. It may not allocate, and in
+        return its array views cost no reference counting. A loop that closes over such blocks
+        still hits the disk cache.
+    reassoc : bool
+        Let sums be reordered, so that dot products vectorise. This corrupts compensated and
+        log-domain sums. The other fast-math flags stay off, since they delete checks for NaN.
+    """
+    if function is None:
+        return partial(compiled, inline=inline, reassoc=reassoc)
+    options = {
+        "error_model": "numpy",
+        "fastmath": {"contract", "reassoc"} if reassoc else {"contract"},
+    }
+    if inline:
+        return register_jitable(forceinline=True, _nrt=False, **options)(function)
+    try:
+        return numba.njit(cache=True, nogil=True, **options)(function)
+    except RuntimeError:  # Numba found no folder that it may write to
+        return numba.njit(nogil=True, **options)(function)
+
+
+def compiled_variant(function: F, part: Callable[..., Any]) -> F:
+    """Compile a loop that closes over the inline block ``part``, under a name of its own.
+
+    The name gives each variant its own cache files, so that processes which compile different
+    variants at the same time do not overwrite each other's.
+    """
+    function.__qualname__ = f"{function.__name__}.{part.__name__}"
+    return compiled(function)

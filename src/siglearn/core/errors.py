@@ -1,0 +1,13 @@
+"""The exceptions that siglearn raises."""
+
+
+class InputError(ValueError):
+    """An argument, a parameter or a file cannot be used. The message says which, and why."""
+
+
+class DivergenceError(InputError, ArithmeticError):
+    """A recursion blew up. The message names the sample and the parameter to change."""
+
+
+class ModelFileError(InputError):
+    """A model cannot be saved, or a model file cannot be read."""
