@@ -7,7 +7,7 @@ import numpy as np
 from siglearn.adaptive._filter import NanPolicy
 from siglearn.adaptive._level import Regularization, check_regularization, follow_level
 from siglearn.adaptive._transversal import Rule, Taps, TransversalFilter, weighted_sum
-from siglearn.core.arrays import double_of
+from siglearn.core.arrays import aligned_zeros, double_of
 from siglearn.core.compiled import compiled
 from siglearn.core.parameters import check_integer, check_memory, check_number
 from siglearn.core.typing import Array, Scalar
@@ -92,7 +92,7 @@ class APA(TransversalFilter):
         delta = check_regularization(self.regularization, auto=1e-3)
         double = double_of(taps.dtype)
         state = {
-            "weights": np.zeros(taps.size, taps.dtype),
+            "weights": aligned_zeros(taps.size, taps.dtype),
             "targets": np.zeros(q, taps.dtype),
             "usable": np.zeros(q, np.bool_),
             "gram": np.zeros((q, q), double),

@@ -7,6 +7,7 @@ import numpy as np
 from siglearn.adaptive._filter import NanPolicy
 from siglearn.adaptive._level import Regularization, check_regularization, follow_level
 from siglearn.adaptive._transversal import Rule, Taps, TransversalFilter, weighted_sum
+from siglearn.core.arrays import aligned_zeros
 from siglearn.core.compiled import compiled
 from siglearn.core.parameters import check_integer, check_memory, check_number
 from siglearn.core.typing import Array, Scalar
@@ -89,7 +90,7 @@ class APSM(TransversalFilter):
             np.empty(taps.size, taps.dtype),
         )
         state = {
-            "weights": np.zeros(taps.size, taps.dtype),
+            "weights": aligned_zeros(taps.size, taps.dtype),
             "targets": np.zeros(q, taps.dtype),
             "norms": np.zeros(q),
             "level": np.zeros(2),

@@ -14,7 +14,7 @@ from siglearn.core.typing import Array
 from siglearn.core.vectors import copy
 
 BlockStep: TypeAlias = Callable[[Array, Array, Array, Array, Any, Any], None]
-"""``step(estimate, inputs, desired, held, constants, state)``, a compiled function.
+"""``step(estimate, inputs, desired, held, constants, state)``, an inline compiled function.
 
 It is given the latest inputs, one row each, and the latest ``latency`` desired samples with flags
 on those not to learn from. It writes the estimate of the oldest block of those samples.

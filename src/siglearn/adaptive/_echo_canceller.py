@@ -87,9 +87,10 @@ class EchoCanceller(BlockFilter):
     @property
     def coef_(self) -> Array:
         """The time-invariant part of what the bins' filters do, as an impulse response."""
-        weights = blended_weights(self._running().state)
+        state = self._running().state
         dtype, n_inputs = self._layout
         hop, size = self._hop, self.latency
+        weights = blended_weights(state, n_bins(size, dtype))
         taps = (np.fft.ifft if dtype.kind == "c" else np.fft.irfft)(weights)
         # A frame's filter wraps round, and the two windows weigh each lag by their overlap there.
         lags = np.arange(1 - size, size)
@@ -132,7 +133,7 @@ def _window(size: int) -> Array:
     return np.sin(np.pi * np.arange(size) / size)
 
 
-@compiled
+@compiled(inline=True)
 def _cancel_frame(
     estimate: Array, inputs: Array, desired: Array, held: Array, constants: Any, state: Any
 ) -> None:

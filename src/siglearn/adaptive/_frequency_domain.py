@@ -8,7 +8,7 @@ from siglearn.adaptive._block import BlockFilter
 from siglearn.adaptive._fft import fft, inverse_fft, n_bins, plan_fft
 from siglearn.adaptive._filter import FilterEngine, NanPolicy
 from siglearn.adaptive._level import Regularization, check_regularization, follow_level
-from siglearn.adaptive._path_prior import new_prior, power_gain, revise_prior
+from siglearn.adaptive._path_prior import new_prior, peak_power, power_gain, revise_prior
 from siglearn.adaptive._regressor import FilterRegressor
 from siglearn.core.arrays import double_of
 from siglearn.core.compiled import compiled
@@ -110,6 +110,7 @@ class FrequencyDomainFilter(BlockFilter, FilterRegressor):
             "variances": np.zeros(shape if kalman else (0, bins)),
             "powers": np.zeros(bins),
             "level": new_prior() if kalman else np.zeros(2),
+            "coherence": np.zeros(shape if kalman else (0, bins), np.complex128),
         }
         scratch = (
             np.empty(2 * size, double_of(layout.dtype)),
@@ -135,37 +136,43 @@ class FrequencyDomainFilter(BlockFilter, FilterRegressor):
         return by_input.reshape(1, self._layout.n_inputs, -1)[:, :, : self.n_taps]
 
 
-@compiled
+@compiled(inline=True)
 def _overlap_save(
     estimate: Array, inputs: Array, desired: Array, held: Array, constants: Any, state: Any
 ) -> None:
     n_taps, tuning, (frame, spare, steps), plan = constants
-    W, X, variances, _, _ = state
+    W, X, variances, _, _, _ = state
     size, width, E, gradient = estimate.size, len(inputs), spare[0], spare[1]
     for k in range(len(X) - 1, width - 1, -1):
         copy(X[k], X[k - width])
     for j in range(width):
         fft(X[j], inputs[j], plan)
+    kalman, share = len(variances) > 0, 0.0
+    for i in range(size):
+        share += (not held[i]) / size
+    u_power, d_power = energy(X.reshape(X.size)) / (X.size * 2 * size), energy(desired) / size
+    learn = share > 0 and u_power > 0 and (d_power > 0 or not kalman)
+    if learn and kalman:
+        _revise_variances(u_power, d_power, state)
+
     fill(E, 0)
     for k in range(len(X)):
         for b in range(E.size):
             E[b] += X[k, b] * W[k, b]
     inverse_fft(frame, E, plan)
     copy(estimate, frame[size:])
+    if not learn:
+        return
 
-    share = 0.0
     for i in range(size):
         frame[i], frame[size + i] = 0, 0 if held[i] else desired[i] - estimate[i]
-        share += (not held[i]) / size
-    input_power = energy(X.reshape(X.size)) / (X.size * 2 * size)
-    if share == 0 or input_power == 0:
-        return
     fft(E, frame, plan)
-    kalman = len(variances) > 0
     if kalman:
-        _kalman_steps(steps, E, input_power, energy(desired) / size, state)
+        if u_power > 0.01 * peak_power(state[4]):
+            _unlock(E, d_power / u_power, state)
+        _kalman_steps(steps, E, state)
     else:
-        _nlms_steps(steps, input_power * len(X) * size, size, tuning, state)
+        _nlms_steps(steps, u_power * len(X) * size, size, tuning, state)
     for k in range(len(X)):
         for b in range(E.size):
             step = steps[b] * variances[k, b] if kalman else steps[b]
@@ -181,7 +188,7 @@ def _overlap_save(
 @compiled(inline=True)
 def _nlms_steps(steps: Array, norm: float, size: int, tuning: Any, state: Any) -> None:
     mu, delta, relative_delta, _ = tuning
-    _, X, _, powers, level = state
+    _, X, _, powers, level, _ = state
     fill(steps, 0)
     for k in range(len(X)):
         for b in range(steps.size):
@@ -196,31 +203,55 @@ def _nlms_steps(steps: Array, norm: float, size: int, tuning: Any, state: Any) -
 
 
 @compiled(inline=True)
-def _kalman_steps(steps: Array, E: Array, u_power: float, d_power: float, state: Any) -> None:
-    """Find the factor common to all partitions; each multiplies it by its own variance."""
-    W, X, C, noise, prior = state
+def _revise_variances(u_power: float, d_power: float, state: Any) -> None:
+    W, _, C, noise, prior, _ = state
+    weights, variances = W.reshape(W.size), C.reshape(C.size)
     afresh, added = revise_prior(prior, u_power, d_power)
-    # Without a floor, a muted microphone would drive the variances to zero for good.
-    floor = 0.01 * power_gain(prior) / len(X)
+    if afresh:
+        fill(weights, 0)
+        fill(variances, 0)
+        fill(noise, 0)
+    floor = 1e-3 * power_gain(prior) / len(W)  # keeps some doubt, so that it can follow a change
+    for i in range(variances.size):
+        variances[i] = max(variances[i] + added, floor)
+
+
+@compiled(inline=True)
+def _unlock(E: Array, gain: float, state: Any) -> None:
+    """Open the variances again when d holds far more echo than the weights can explain.
+
+    A muted microphone drives weights and variances to zero. What tells the echo's return from
+    near-end speech is that its phase keeps in step with the input's; chance scores 0.01.
+    """
+    W, X, C, _, _, coherence = state
+    if gain < 30 * energy(W.reshape(W.size)) / E.size:
+        return
+    for k in range(len(X)):
+        for b in range(E.size):
+            product = X[k, b].conjugate() * E[b]
+            coherence[k, b] = 0.98 * coherence[k, b] + product * (0.02 / (abs(product) + 1e-290))
+        if energy(coherence[k]) > 0.06 * E.size + 0.5:
+            fill(C.reshape(C.size), gain)
+            fill(coherence.reshape(coherence.size), 0)
+
+
+@compiled(inline=True)
+def _kalman_steps(steps: Array, E: Array, state: Any) -> None:
+    """Find the factor common to all partitions; each multiplies it by its own variance."""
+    _, X, C, noise, _, _ = state
     for b in range(E.size):
         noise[b] = 0.5 * noise[b] + 0.5 * abs2(E[b])
         steps[b] = 2 * noise[b]
     for k in range(len(X)):
-        if afresh:
-            fill(W[k], 0)
-            fill(C[k], 0)
         for b in range(E.size):
-            C[k, b] = max(C[k, b] + added, floor)
             steps[b] += C[k, b] * abs2(X[k, b])
     for b in range(E.size):
-        if afresh:  # this error belongs to the weights just dropped
-            steps[b] = noise[b] = 0.0
         steps[b] = 1 / steps[b] if steps[b] > 1e-290 else 0.0
 
 
 @compiled(inline=True)
 def _update_variances(steps: Array, share: float, kept: float, state: Any) -> None:
-    W, X, C, _, _ = state
+    W, X, C, _, _, _ = state
     for k in range(len(X)):
         for b in range(steps.size):
             learned = 0.5 * share * steps[b] * C[k, b] * abs2(X[k, b])

@@ -7,10 +7,11 @@ import numpy as np
 from siglearn.adaptive._filter import FilterEngine, NanPolicy
 from siglearn.adaptive._level import Regularization, check_regularization, follow_level
 from siglearn.adaptive._transversal import Rule, Taps, TransversalFilter
+from siglearn.core.arrays import aligned_zeros
 from siglearn.core.compiled import compiled
 from siglearn.core.parameters import check_number
 from siglearn.core.typing import Array, Scalar
-from siglearn.core.vectors import abs2, add_scaled_conj, dot, like
+from siglearn.core.vectors import abs2, dot, like
 
 
 class NLMS(TransversalFilter):
@@ -79,12 +80,12 @@ class NLMS(TransversalFilter):
     def _rule(self, taps: Taps) -> Rule:
         mu = check_number("step_size", self.step_size, "(0, 2)")
         constants = (mu, *check_regularization(self.regularization, auto=1e-3))
-        state = {"weights": np.zeros(taps.size, taps.dtype), "level": np.zeros(2)}
+        state = {"weights": aligned_zeros(taps.size, taps.dtype), "level": np.zeros(2)}
         if self.proportionate is None:
             state["pending"] = np.zeros(1, taps.dtype)
             return Rule(_nlms, constants, state, n_past=1)
         alpha = check_number("proportionate", self.proportionate, "[-1, 1)")
-        magnitudes = np.empty(taps.size, np.finfo(taps.dtype).dtype)
+        magnitudes = aligned_zeros(taps.size, np.finfo(taps.dtype).dtype)
         return Rule(_proportionate_nlms, (*constants, alpha, magnitudes), state)
 
     def _weights(self, engine: FilterEngine, taps: Taps) -> Array:
@@ -101,14 +102,15 @@ def _nlms(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -> Scala
     # Each update is written into w one sample late, and its effect on this output is added as a
     # scalar. The result is the same, but the processor can work on two samples at once.
     # ‖x‖² is summed afresh: a running sum drifts, even below zero.
-    previous = x[x.size - w.size :]
+    previous, g = x[x.size - w.size :], pending[0]
     y, overlap, norm = like(w, 0), like(w, 0), like(w, 0).real
     for i in range(w.size):
-        y += w[i] * x[i]
-        overlap += previous[i].conjugate() * x[i]
-        norm += abs2(x[i])
-    y += pending[0] * overlap
-    add_scaled_conj(w, pending[0], previous)
+        weight, new, old = w[i], x[i], previous[i].conjugate()
+        y += weight * new
+        overlap += old * new
+        norm += abs2(new)
+        w[i] = weight + g * old
+    y += g * overlap
     pending[0] = 0
     if learn and norm > 0:
         delta += relative_delta * follow_level(level, norm)

@@ -1,13 +1,14 @@
 """Turning what users pass into arrays of a supported type, and naming what is wrong in them."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from siglearn.core.errors import InputError
 from siglearn.core.typing import Array
 
 FLOAT_TYPES = ("float32", "float64", "complex64", "complex128")
 
+_CLEARANCE = 1024  # bytes; more than one turn of any vectorised loop
 _KEPT = frozenset(np.dtype(name) for name in FLOAT_TYPES)
 
 
@@ -55,3 +56,15 @@ def refuse_first(name: str, array: Array, bad: Array, expected: str) -> None:
 def double_of(dtype: np.dtype) -> np.dtype:
     """The double-precision type that is real or complex as ``dtype`` is."""
     return np.promote_types(dtype, np.float64)
+
+
+def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
+    """Zeros that start on a cache line, so that no vector load or store straddles two.
+
+    They also keep clear of other arrays. A vectorised loop that writes close to what it reads falls
+    back to scalar code, which sums in another order, and results would depend on addresses.
+    """
+    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(n_bytes + 64 + 2 * _CLEARANCE, np.uint8)
+    start = _CLEARANCE + -raw.ctypes.data % 64
+    return raw[start : start + n_bytes].view(dtype).reshape(shape)

@@ -1,7 +1,6 @@
 """Names for the types that recur in signatures."""
 
 import os
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +14,3 @@ Scalar: TypeAlias = Any
 FilePath: TypeAlias = str | os.PathLike[str]
 
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
-
-Progress: TypeAlias = Callable[[str, float], None]
-"""Told the name of the current stage of a job, and the fraction of it that is done."""

@@ -1,0 +1,99 @@
+"""The commands. Nothing heavy is imported until one of them runs."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from siglearn import __version__, tasks
+from siglearn.cli._terminal import Json, Report, Settings, parse_settings, progress_bar, say, show
+from siglearn.core.errors import InputError
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Learn from signals and streams. To see it work, run: siglearn demo."""
+    if version or context.invoked_subcommand is None:
+        print(f"siglearn {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+@app.command()
+def demo(
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="DIR", help="The folder for audio and report.")
+    ] = Path("siglearn-demo"),
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Remove the echo from a simulated call."""
+    with progress_bar() as progress:
+        result = tasks.demo(output, report=report, progress=progress)
+    show(result, as_json)
+
+
+@app.command()
+def cancel(
+    reference: Annotated[Path, typer.Argument(help="What the loudspeaker played.")],
+    mixture: Annotated[Path, typer.Argument(help="What the microphone picked up.")],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="OUT", help="The audio file to write.")
+    ],
+    method: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME", help="echo-canceller, frequency-domain, nlms, apa, apsm, lms or rls."
+        ),
+    ] = "echo-canceller",
+    tail: Annotated[
+        float, typer.Option(metavar="SECONDS", help="The length of echo path to learn.")
+    ] = 0.128,
+    delay: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="How late the echo is. By default it is found."),
+    ] = None,
+    settings: Settings = None,
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Remove the echo of REFERENCE from MIXTURE.
+
+    The output lines up with the mixture, and has its length and sample format.
+    """
+    with progress_bar() as progress:
+        result = tasks.cancel(
+            reference,
+            mixture,
+            output,
+            method=method,
+            tail_seconds=tail,
+            delay_seconds=delay,
+            parameters=parse_settings(settings),
+            report=report,
+            progress=progress,
+        )
+    show(result, as_json)
+
+
+def main() -> None:
+    """Run the command line. A user's mistake is one line on standard error and exit status 2."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwind, to delete unfinished outputs
+    try:
+        sys.exit(app(prog_name="siglearn", standalone_mode=False))
+    except typer.TyperException as error:
+        say(f"{error.format_message()} See --help.")
+    except (InputError, OSError) as error:
+        say(str(error))
+    sys.exit(2)

@@ -1,0 +1,1 @@
+from ._call import make_call as make_call

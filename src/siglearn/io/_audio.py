@@ -1,0 +1,156 @@
+"""Audio files, read and written a block at a time."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from siglearn.core.errors import InputError
+from siglearn.core.typing import Array, FilePath
+from siglearn.io._blocks import Window, resample
+
+_BLOCK = 32768
+_FLOATS = ("FLOAT", "DOUBLE")
+_LOSSY = ("VORBIS", "OPUS", "MPEG_LAYER_III")
+_SUFFIXES = {"AIF": "AIFF", "OGA": "OGG", "OPUS": "OGG", "WAVE": "WAV"}
+_WAVS = ("WAV", "WAVEX", "RF64")
+
+# libsndfile reads what there is of a truncated file, and says so only in its log.
+_SIZE_MISMATCH = re.compile(r"(?:data|SSND|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)\)")
+_CUT_SHORT = re.compile(r"lacks an end-of-stream bit|truncated file")
+
+
+@dataclass(frozen=True)
+class AudioFile:
+    """An audio file that opens, is not empty, and is as long as its header says."""
+
+    path: Path
+    sample_rate: int
+    n_channels: int
+    n_frames: int
+    container: str
+    sample_format: str
+
+    def window(self, sample_rate: int) -> Window:
+        """A new pass over the file, resampled to ``sample_rate`` if that is not its own."""
+        blocks = resample(self.blocks(), self.n_channels, self.sample_rate, sample_rate)
+        return Window(blocks, self.n_channels)
+
+    def blocks(self) -> Iterator[Array]:
+        """The samples from the start, as float64 blocks of shape (n, n_channels)."""
+        done = 0
+        with _opened(self.path) as file:
+            while len(block := file.read(_BLOCK, always_2d=True)):
+                bad = ~np.isfinite(block).all(axis=1)
+                if bad.any():
+                    raise InputError(
+                        f"{self.path} holds NaN or infinity at sample {done + bad.argmax()}. "
+                        "Repair it or export it again."
+                    )
+                done += len(block)
+                yield block
+        # The length in an MP3's header may be only an estimate.
+        if done < self.n_frames * (0.98 if self.container == "MP3" else 1):
+            raise _truncated(self.path)
+
+
+def open_audio(path: FilePath) -> AudioFile:
+    """Check an audio file and read its header."""
+    path = Path(path)
+    with _opened(path) as file:
+        for promised, found in (map(int, pair) for pair in _SIZE_MISMATCH.findall(file.extra_info)):
+            # A program that writes to a pipe cannot know the size, and puts in about 2³¹ or 2³².
+            unknown = any(0 <= top - promised <= 2**24 for top in (2**31 + 64, 2**32))
+            if promised > found + 8 and not unknown:
+                raise _truncated(path)
+        if _CUT_SHORT.search(file.extra_info):
+            raise _truncated(path)
+        if not file.frames:
+            raise InputError(f"{path} is empty: it has a header but no samples.")
+        return AudioFile(
+            path, file.samplerate, file.channels, file.frames, file.format, file.subtype
+        )
+
+
+def _truncated(path: Path) -> InputError:
+    return InputError(f"{path} is truncated: it ends before its header says. Copy it again.")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
+    if not path.is_file():
+        found = "is not a regular file" if path.exists() else "does not exist"
+        raise InputError(f"{path} {found}. Check the path.")
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty: it has no bytes.")
+    if path.suffix.lower() == ".raw":
+        raise InputError(f"{path} is raw data with no header. Convert it to WAV or FLAC.")
+    try:
+        with path.open("rb") as raw, soundfile.SoundFile(raw) as file:
+            yield file
+    except soundfile.LibsndfileError as error:
+        raise InputError(
+            f"{path} is not audio that can be read, or is damaged or truncated "
+            f"({error.error_string.rstrip('.')}). Export it as WAV or FLAC."
+        ) from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def output_format(path: FilePath, like: AudioFile) -> tuple[str, str]:
+    """The container that a path's suffix asks for, and the sample format nearest to ``like``'s."""
+    suffix = Path(path).suffix[1:].upper()
+    container = _SUFFIXES.get(suffix, suffix)
+    if suffix == like.path.suffix[1:].upper() or (container == "WAV" and like.container in _WAVS):
+        container = like.container
+    if container not in soundfile.available_formats() or container == "RAW":
+        raise InputError(
+            f"Cannot tell an audio format from the name {path}. End it in .wav or .flac."
+        )
+    if suffix == "OPUS":
+        return container, "OPUS"
+    # libsndfile lists MP3 inside WAV as a format, and cannot write it.
+    same = [like.sample_format] if like.sample_format not in _LOSSY or container != "WAV" else []
+    fine = ["PCM_24"] if like.sample_format in (*_FLOATS, "PCM_32") else []
+    choices = [*same, *fine, soundfile.default_subtype(container)]
+    return container, next(s for s in choices if soundfile.check_format(container, s))
+
+
+@contextmanager
+def write_audio(
+    path: Path, sample_rate: int, n_channels: int, container: str, sample_format: str
+) -> Iterator[Callable[[Array], int]]:
+    """Give a function that appends a block, and returns how many of its samples saturated."""
+    try:
+        with soundfile.SoundFile(
+            path, "w", sample_rate, n_channels, sample_format, format=container
+        ) as file:
+
+            def write(block: Array) -> int:
+                samples, n_saturated = _quantize(block, sample_format)
+                file.write(samples)
+                return n_saturated
+
+            yield write
+    except soundfile.LibsndfileError as error:
+        raise InputError(
+            f"Cannot write {n_channels} channel(s) at {sample_rate} Hz as {container} "
+            f"({error.error_string.rstrip('.')}). Check the disk, or name a .wav output."
+        ) from error
+
+
+def _quantize(block: Array, sample_format: str) -> tuple[Array, int]:
+    """Round to the file's levels and saturate. Left to libsndfile, some formats floor or wrap."""
+    if sample_format in _FLOATS + _LOSSY:
+        return block, 0
+    sized = re.fullmatch(r"(?:PCM|ALAC)_[SU]?(\d+)", sample_format)
+    bits = int(sized[1]) if sized else 16
+    full_scale = 2.0 ** (bits - 1)
+    levels = np.rint(block * full_scale)
+    clipped = np.clip(levels, -full_scale, full_scale - 1)
+    dtype, width = (np.int16, 16) if bits <= 16 else (np.int32, 32)
+    return (clipped * 2.0 ** (width - bits)).astype(dtype), int(np.count_nonzero(clipped != levels))

@@ -1,0 +1,116 @@
+"""Models as JSON plus arrays: the content of a model file. docs/model-files.md defines it."""
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+
+from siglearn.core.errors import ModelFileError
+from siglearn.core.estimator import Estimator
+from siglearn.core.typing import Array
+from siglearn.io._catalog import find_model
+
+# The only classes from outside siglearn that a file can build, and what is stored of each.
+_GUESTS: dict[str, tuple[type, tuple[str, ...]]] = {
+    "sklearn.Pipeline": (Pipeline, ()),
+    "sklearn.StandardScaler": (
+        StandardScaler,
+        ("feature_names_in_", "mean_", "n_features_in_", "n_samples_seen_", "scale_", "var_"),
+    ),
+}
+
+
+def encode(value: Any, arrays: dict[str, Array], where: str) -> Any:
+    """Describe a value in JSON's types, and put the arrays in it into ``arrays``."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, complex):
+        return {"complex": str(value)}
+    if isinstance(value, tuple | list):
+        items = [encode(item, arrays, f"{where}.{i}") for i, item in enumerate(value)]
+        return items if isinstance(value, list) else {"tuple": items}
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return {"dict": _encode_fields(value, arrays, where)}
+    if hasattr(value, "get_params") and not isinstance(value, type):
+        return {"model": _encode_model(value, arrays, where)}
+    if hasattr(value, "__array__"):
+        array = np.asarray(value)
+        if array.dtype.kind in "biufc":
+            arrays[where] = array
+            return {"array": where}
+        if array.ndim == 1 and all(isinstance(item, str) for item in array):
+            return {"strings": array.tolist()}
+    kind = "function" if callable(value) else type(value).__name__
+    raise ModelFileError(f"{where} is a {kind}, which a model file cannot hold.")
+
+
+def _encode_fields(fields: dict[str, Any], arrays: dict[str, Array], where: str) -> dict[str, Any]:
+    return {key: encode(value, arrays, f"{where}.{key}") for key, value in fields.items()}
+
+
+def _encode_model(model: Any, arrays: dict[str, Array], where: str) -> dict[str, Any]:
+    name = type(model).__name__
+    guest, attributes = _GUESTS.get(f"sklearn.{name}", (None, ()))
+    if type(model) is guest:
+        name = f"sklearn.{name}"
+        state = {key: getattr(model, key) for key in attributes if hasattr(model, key)}
+    elif type(model) is find_model(name):
+        state = model._export_state()
+    else:
+        raise ModelFileError(
+            f"{where} is a {name}, but a model file holds only siglearn's own classes, "
+            "Pipeline and StandardScaler."
+        )
+    return {
+        "class": name,
+        "parameters": _encode_fields(model.get_params(deep=False), arrays, f"{where}.parameters"),
+        "state": _encode_fields(state, arrays, f"{where}.state"),
+    }
+
+
+def decode(value: Any, arrays: Any) -> Any:
+    """Undo `encode`."""
+    match value:
+        case list():
+            return [decode(item, arrays) for item in value]
+        case {"float": str(text)}:
+            return float(text)
+        case {"complex": str(text)}:
+            return complex(text)
+        case {"tuple": list(items)}:
+            return tuple(decode(items, arrays))
+        case {"dict": dict(fields)}:
+            return {key: decode(item, arrays) for key, item in fields.items()}
+        case {"array": str(key)}:
+            return arrays[key]
+        case {"strings": list(items)}:
+            return np.array(items, dtype=object)
+        case {"model": {"class": str(name), "parameters": dict(parameters), "state": dict(state)}}:
+            parameters, state = (decode({"dict": part}, arrays) for part in (parameters, state))
+            return _decode_model(name, parameters, state)
+        case dict():
+            raise ValueError(f"unknown entry {sorted(value)}")
+    return value
+
+
+def _decode_model(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Any:
+    if name in _GUESTS:
+        guest, attributes = _GUESTS[name]
+        model = guest(**parameters)
+        vars(model).update({key: state[key] for key in attributes if key in state})
+        return model
+    found: type[Estimator] | None = find_model(name)
+    if found is None:
+        raise ModelFileError(
+            f"it holds a {name!r}, which is not a model of this version of siglearn. If it was "
+            "saved by a later version, upgrade."
+        )
+    model = found(**parameters)
+    model._import_state(state)
+    return model

@@ -1,0 +1,2 @@
+from ._cancel import cancel as cancel
+from ._demo import demo as demo

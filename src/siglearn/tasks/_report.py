@@ -1,0 +1,43 @@
+"""The HTML page that every job's report fills in."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import jinja2
+from matplotlib.figure import Figure
+
+from siglearn import __version__
+
+
+class Section(NamedTuple):
+    """A figure, with a heading and a few words on how to read it."""
+
+    heading: str
+    caption: str
+    figure: Figure | None
+
+
+def new_figure(height: float) -> Figure:
+    """A figure as wide as the page, ``height`` inches high. It needs no display."""
+    return Figure(figsize=(10, height), layout="constrained")
+
+
+def render_page(
+    title: str, facts: Mapping[str, str], notes: Sequence[str], sections: Sequence[Section]
+) -> str:
+    """One self-contained page, in which all text is escaped."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("siglearn.tasks", "."), autoescape=True
+    )
+    environment.filters["png"] = _png
+    return environment.get_template("_report.html").render(
+        title=title, facts=facts, notes=notes, sections=sections, version=__version__
+    )
+
+
+def _png(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=130)
+    return base64.b64encode(buffer.getvalue()).decode("ascii")
