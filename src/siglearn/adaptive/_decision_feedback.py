@@ -14,7 +14,7 @@ from siglearn.adaptive._transversal import Step, Taps, TransversalFilter
 from siglearn.core.arrays import as_finite, as_floats, double_of
 from siglearn.core.compiled import compiled, compiled_variant
 from siglearn.core.errors import InputError
-from siglearn.core.parameters import check_integer
+from siglearn.core.parameters import check_integer, check_memory
 from siglearn.core.stream import Layout
 from siglearn.core.typing import Array, Scalar
 from siglearn.core.vectors import abs2, all_finite, push
@@ -171,13 +171,15 @@ class DecisionFeedbackEqualizer(AdaptiveFilter):
         n_taps = check_integer("n_taps", self.n_taps)
         n_feedback = check_integer("n_feedback_taps", self.n_feedback_taps, minimum=0)
         delay = n_taps - 1 if self.delay is None else check_integer("delay", self.delay, minimum=0)
+        check_memory(48 * delay, f"delay={delay}", "Lower it.")
         points = self._points()
         if points.imag.any() and layout.dtype.kind != "c":
             raise InputError("constellation is complex, but the data are real. Pass complex data.")
         rule_maker = RLS() if self.filter is None else self.filter
         if not isinstance(rule_maker, TransversalFilter) or rule_maker.n_taps is not None:
             raise InputError(
-                f"filter must be LMS, NLMS, APA, APSM or RLS with n_taps=None, but is {self.filter!r}."
+                "filter must be LMS, NLMS, APA, APSM or RLS with n_taps=None, "
+                f"but is {self.filter!r}."
             )
         taps: Taps = rule_maker._taps(Layout(layout.dtype, n_taps * layout.n_inputs + n_feedback))
         rule = rule_maker._rule(taps)

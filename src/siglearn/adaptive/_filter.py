@@ -188,7 +188,7 @@ class AdaptiveFilter(Stream[FilterEngine]):
     def _advance(
         self, u: Array, d: Array, learn: Array, whole: bool = True, *extra: Array
     ) -> tuple[Array, Array]:
-        """Run an admitted chunk, wholly or not at all. ``extra`` goes to the loop after ``learn``."""
+        """Run an admitted chunk, wholly or not at all. The loop gets ``extra`` after ``learn``."""
         output, error = np.empty_like(d), np.empty_like(d)
         first = self._engine is None
         if not len(d):

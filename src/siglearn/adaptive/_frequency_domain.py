@@ -245,8 +245,12 @@ def _kalman_steps(steps: Array, E: Array, state: Any) -> None:
     for k in range(len(X)):
         for b in range(E.size):
             steps[b] += C[k, b] * abs2(X[k, b])
+    # G spreads each bin's step over the others, so an empty bin must not take a huge one.
+    floor = 0.0
     for b in range(E.size):
-        steps[b] = 1 / steps[b] if steps[b] > 1e-290 else 0.0
+        floor += 1e-3 * steps[b] / E.size
+    for b in range(E.size):
+        steps[b] = 1 / (steps[b] + floor) if floor > 1e-290 else 0.0
 
 
 @compiled(inline=True)

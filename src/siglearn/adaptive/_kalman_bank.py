@@ -2,8 +2,10 @@
 
 Bins are the last axis of every array, with real and imaginary parts apart, so that each inner loop
 vectorises. The two parts are whole planes: were their rows interleaved, the compiler's check for
-overlap would fail and fall back to scalar code. A covariance P is Hermitian and is stored as one real matrix: the real part on and
-above the diagonal, and the imaginary part of the upper triangle mirrored below it.
+overlap would fail and fall back to scalar code.
+
+A covariance P is Hermitian and is stored as one real matrix: the real part on and above
+the diagonal, and the imaginary part of the upper triangle mirrored below it.
 """
 
 from typing import Any

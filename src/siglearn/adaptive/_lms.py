@@ -107,16 +107,36 @@ class LMS(TransversalFilter):
         self.widely_linear = widely_linear
         self.nan_policy = nan_policy
 
+    @property
+    def transform(self) -> str | None:
+        """The parameter. While it is None it reads as missing, for scikit-learn's sake."""
+        # scikit-learn takes anything with an attribute of this name for a transformer.
+        if self._transform is None:
+            raise AttributeError("This LMS has no transform.")
+        return self._transform
+
+    @transform.setter
+    def transform(self, name: str | None) -> None:
+        self.__dict__["transform"] = name
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters, by name."""
+        return {name: vars(self)[name] for name in self._get_param_names()}
+
+    @property
+    def _transform(self) -> str | None:
+        return vars(self)["transform"]
+
     def _step_size(self, n_weights: int) -> float:
         if self.step_size is not None:
             return check_number("step_size", self.step_size, "(0, inf)")
-        if self.transform is not None:
+        if self._transform is not None:
             return 0.1 / n_weights
         return 0.01 if self.method == "standard" else 0.001
 
     def _rule(self, taps: Taps) -> Rule:
         method = _METHODS.index(check_choice("method", self.method, _METHODS))
-        check_choice("transform", self.transform, (None, "dct", "dft"))
+        check_choice("transform", self._transform, (None, "dct", "dft"))
         normalize = check_flag("normalize", self.normalize)
         mu = self._step_size(taps.size)
         decay = 1 - mu * check_number("leakage", self.leakage, "[0, inf)")
@@ -124,19 +144,19 @@ class LMS(TransversalFilter):
         delta = check_regularization(self.regularization, auto=0.01, interval="(0, inf)")
         if decay <= 0:
             raise InputError(f"step_size × leakage must be below 1, but is {1 - decay:g}.")
-        if normalize and (method != _FOURTH or self.transform):
+        if normalize and (method != _FOURTH or self._transform):
             raise InputError('normalize=True needs method="fourth" and no transform. See NLMS.')
-        if self.transform and self.constraint is not None:
+        if self._transform and self.constraint is not None:
             raise InputError("constraint and transform cannot be combined; drop one of them.")
 
         remedy = f"Use a smaller step_size than {mu:g}, or NLMS, which is stable at any level."
         common = (mu, decay, method, *delta)
         watch = {"level": np.zeros(2), "peak": np.zeros(1)}
-        if self.transform is None:
+        if self._transform is None:
             basis, target = _orthonormalize(self.constraint, taps)
             state = {"weights": target @ basis.conj()} | watch
             return Rule(_lms, (*common, normalize, basis, target), state, remedy=remedy)
-        tables = _transform_tables(self.transform, self._transform_length(taps))
+        tables = _transform_tables(self._transform, self._transform_length(taps))
         z = np.empty(taps.size, np.complex128)
         state = {"weights": np.zeros_like(z), "powers": np.zeros(taps.size)} | watch
         constants = (*common, beta, z, self.n_taps is not None, tables)
@@ -150,9 +170,9 @@ class LMS(TransversalFilter):
 
     def _weights(self, engine: FilterEngine, taps: Taps) -> Array:
         weights = engine.state["weights"]
-        if self.transform is None:
+        if self._transform is None:
             return weights
-        transpose = scipy.fft.idct if self.transform == "dct" else scipy.fft.fft
+        transpose = scipy.fft.idct if self._transform == "dct" else scipy.fft.fft
         lines = transpose(weights.reshape(-1, self._transform_length(taps)), norm="ortho")
         weights = (lines if self.n_taps is None else lines.T).ravel()
         return weights if taps.dtype.kind == "c" else weights.real

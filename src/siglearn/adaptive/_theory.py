@@ -211,15 +211,22 @@ def _projection_theory(
     return FilterTheory(
         excess_mse=excess(mu),
         misadjustment=excess(mu) / noise,
-        # Each regressor is used `order` times, and each use takes the share μ of what is left.
-        time_constants=_time_constants(
-            (1 - abs(1 - mu) ** order if order > 1 else mu) * modes / trace
-        ),
+        time_constants=_time_constants(_projection_rates(mu, order, modes / trace)),
         max_step_size=2.0,
         stability_limit=2.0,
         best_step_size=best,
         best_excess_mse=excess(best) if drift else 0.0,
     )
+
+
+def _projection_rates(mu: float, order: int, modes: Array) -> Array:
+    """The share of each mode's error that one step removes, on average."""
+    if order >= len(modes):
+        return np.full(len(modes), mu)
+    # The span of q random regressors holds about λ / (λ + κ) of a mode, and those shares sum to q.
+    kappa = np.exp(brentq(lambda t: np.sum(modes / (modes + np.exp(t))) - order, -700, 1))
+    # Each regressor is used q times, and each use takes the share μ of the error that is left.
+    return modes / (modes + kappa) * (1 - (1 - mu) ** order) / order
 
 
 def _rls_theory(beta: float, size: int, noise: float, lag: float) -> FilterTheory:

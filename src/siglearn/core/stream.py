@@ -73,9 +73,9 @@ class Stream(Estimator, Generic[E]):
 
     def reset(self) -> Self:
         """Forget everything learned and heard, and keep the parameters."""
-        for name in ("_engine", "_stale", "_layout", "_started_with", "feature_names_in_"):
-            vars(self).pop(name, None)
-        vars(self).pop("n_features_in_", None)
+        learned = {name for name in vars(self) if name.endswith("_")}
+        for name in learned | {"_engine", "_stale", "_layout", "_started_with"} & vars(self).keys():
+            delattr(self, name)
         return self
 
     def set_params(self, **params: Any) -> Self:

@@ -61,7 +61,7 @@ def make_call(
     seconds : float
         At most ten minutes.
     sample_rate : int
-        In hertz, at least 8,000.
+        In hertz, from 8,000 to 192,000.
     delay_seconds : float
         From the loudspeaker's signal to its direct sound.
     double_talk : bool
@@ -79,7 +79,8 @@ def make_call(
     >>> call.microphone.shape, int(call.echo_path.argmax())
     ((32000,), 800)
     """
-    rate = check_integer("sample_rate", sample_rate, minimum=8000)
+    rate = check_integer("sample_rate", sample_rate)
+    check_number("sample_rate", rate, "[8000, 192000]")
     n = round(check_number("seconds", seconds, "[0.1, 600]") * rate)
     delay = round(check_number("delay_seconds", delay_seconds, "[0, 10]") * rate)
     rng = check_random_state(random_state)
@@ -104,14 +105,16 @@ def _voice(n: int, rate: int, pitch: float, rng: np.random.Generator) -> Array:
         length = round(rng.uniform(0.12, 0.3) * rate)
         sound = rng.standard_normal(length)
         if rng.random() < 0.8:
-            cycles = np.cumsum(pitch * np.linspace(*rng.uniform(0.85, 1.2, 2), length)) / rate
+            first, last = pitch * rng.uniform(0.85, 1.2, 2)
+            cycles = np.cumsum(np.linspace(first, last, length)) / rate
             sound = 0.02 * sound + np.diff(np.floor(cycles), prepend=0)
             radius = np.exp(-np.pi * 120 / rate)
             resonances = 2 * np.pi / rate * np.array(_VOWELS[rng.integers(len(_VOWELS))])
-            sound = sum(
+            formants = [
                 lfilter([gain * np.sin(angle)], [1, -2 * radius * np.cos(angle), radius**2], sound)
                 for gain, angle in zip((1.0, -0.5, 0.25), resonances, strict=True)
-            )
+            ]
+            sound = np.sum(formants, axis=0)
             sound *= rng.uniform(0.7, 1.4) / sound.std()
         else:
             sound *= 0.3

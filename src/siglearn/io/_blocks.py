@@ -10,7 +10,7 @@ from siglearn.core.typing import Array
 
 
 class Window:
-    """Slices of a signal that is read once, forwards. It is zero before its start and after its end.
+    """Slices of a signal that is read once, forwards. It is zero outside its length.
 
     Parameters
     ----------

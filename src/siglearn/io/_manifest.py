@@ -1,5 +1,6 @@
 """Models as JSON plus arrays: the content of a model file. docs/model-files.md defines it."""
 
+import inspect
 import math
 from typing import Any
 
@@ -110,6 +111,11 @@ def _decode_model(name: str, parameters: dict[str, Any], state: dict[str, Any]) 
         raise ModelFileError(
             f"it holds a {name!r}, which is not a model of this version of siglearn. If it was "
             "saved by a later version, upgrade."
+        )
+    if unknown := parameters.keys() - inspect.signature(found).parameters.keys():
+        raise ModelFileError(
+            f"its {name} has the parameters {sorted(unknown)}, which this version of siglearn "
+            "does not know. If it was saved by a later version, upgrade."
         )
     model = found(**parameters)
     model._import_state(state)

@@ -1,7 +1,7 @@
 """Removing the echo of one recording from another."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -17,8 +17,8 @@ from siglearn.core.typing import Array, FilePath
 from siglearn.io._audio import AudioFile, open_audio, output_format, write_audio
 from siglearn.io._output import atomic_output, check_distinct
 from siglearn.tasks._cancel_methods import choose_filter
-from siglearn.tasks._cancel_result import CancelResult
-from siglearn.tasks._delay import MAX_DELAY_SECONDS, Schedule, find_delays, segment_length
+from siglearn.tasks._cancel_result import CancelResult, Tally, write_notes
+from siglearn.tasks._delay import Schedule, find_delays, segment_length
 
 # The filter starts this long before the direct sound, which rings on both sides and may drift.
 _LEAD_SECONDS = 0.016
@@ -96,9 +96,9 @@ def cancel(
         report_file = None if report is None else outputs.enter_context(atomic_output(report))
         with write_audio(audio_file, rate, mic.n_channels, container, sample_format) as write:
             schedules, source = _schedules(far, mic, delay_seconds, progress)
-            blocks = _filter_blocks(filters, far, mic, schedules, progress)
-            n_frames, n_saturated, reduction_db = _write_all(blocks, write)
-        notes = _notes(far, mic, sample_format, schedules, source, n_saturated, reduction_db)
+            tally = Tally(rate)
+            for echo, rest in _filter_blocks(filters, far, mic, schedules, progress):
+                tally.add(echo, rest, n_saturated=write(rest))
         result = CancelResult(
             reference=str(reference),
             mixture=str(mixture),
@@ -106,16 +106,18 @@ def cancel(
             report=None if report is None else str(report),
             sample_rate=rate,
             n_channels=mic.n_channels,
-            n_frames=n_frames,
+            n_frames=tally.n_frames,
             sample_format=sample_format,
             reference_sample_rate=far.sample_rate,
             method=type(template).__name__,
             parameters=template.get_params(deep=False),
             delay_seconds=min(s.lags[0] for row in schedules for s in row) / rate,
             delay_source=source,
-            reduction_db=reduction_db,
-            n_saturated=n_saturated,
-            notes=notes,
+            reduction_db=tally.reduction_db,
+            echo_dominant_share=tally.n_dominant / tally.n_frames,
+            echo_dominant_reduction_db=tally.dominant_reduction_db,
+            n_saturated=tally.n_saturated,
+            notes=write_notes(far, mic, sample_format, schedules, source, tally),
         )
         if report_file is not None:
             from siglearn.tasks._cancel_report import render  # Matplotlib is slow to import
@@ -199,18 +201,6 @@ def _filter_blocks(
             return
 
 
-def _write_all(blocks: Iterator[Array], write: Callable[[Array], int]) -> tuple[int, int, float]:
-    """Write the cleaned signal. Returns its length, the samples saturated, and the reduction."""
-    n_frames = n_saturated = 0
-    before = after = 1e-30
-    for echo, rest in blocks:
-        n_frames += len(rest)
-        n_saturated += write(rest)
-        before += float(np.sum((echo + rest) ** 2))
-        after += float(np.sum(rest**2))
-    return n_frames, n_saturated, float(10 * np.log10(before / after))
-
-
 def _echo_paths(
     filters: list[Any], schedules: list[list[Schedule]], rate: int
 ) -> dict[tuple[int, int], tuple[Array, Array]]:
@@ -221,44 +211,3 @@ def _echo_paths(
             first = row[r].lags[-1] - round(_LEAD_SECONDS * rate)
             paths[m, r] = ((first + np.arange(len(taps))) / rate, taps)
     return paths
-
-
-def _notes(
-    far: AudioFile,
-    mic: AudioFile,
-    sample_format: str,
-    schedules: list[list[Schedule]],
-    source: str,
-    n_saturated: int,
-    reduction_db: float,
-) -> list[str]:
-    rate, notes = mic.sample_rate, []
-    every = [schedule for row in schedules for schedule in row]
-    if far.sample_rate != rate:
-        notes.append(f"The reference was resampled from {far.sample_rate} Hz to {rate} Hz.")
-    shortfall = mic.n_frames / rate - far.n_frames / far.sample_rate
-    if shortfall > MAX_DELAY_SECONDS:
-        notes.append(
-            f"The reference is {shortfall:.1f} s shorter, and was taken as silent after it."
-        )
-    if source == "default":
-        notes.append(
-            f"No echo was found within {MAX_DELAY_SECONDS:g} s of the reference, so the delay was "
-            "taken as zero. If there is one, give its delay."
-        )
-    if source == "found" and max(s.lags[0] for s in every) < 0:
-        notes.append("The echo comes before the reference. Are the two files the wrong way round?")
-    if moves := max(len(s.lags) - 1 for s in every):
-        notes.append(f"The delay moved {moves} time(s), and the reference was realigned to it.")
-    if sample_format != mic.sample_format:
-        notes.append(
-            f"The output's container cannot hold {mic.sample_format}: it is {sample_format}."
-        )
-    if n_saturated:
-        notes.append(f"{n_saturated} output sample(s) were beyond full scale, and were saturated.")
-    if reduction_db < -1:
-        notes.append(
-            "The output is louder than the mixture. Near-end speech upsets most filters; "
-            "echo-canceller withstands it."
-        )
-    return notes

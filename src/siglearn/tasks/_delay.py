@@ -22,7 +22,7 @@ _CERTAIN = 8.0  # deviations; chance reaches about 5 somewhere among this many l
 
 @dataclass(frozen=True)
 class Schedule:
-    """A delay in samples, which takes each of ``lags`` from the matching sample of ``starts`` on."""
+    """A delay in samples: each of ``lags`` holds from the matching one of ``starts`` on."""
 
     starts: tuple[int, ...]
     lags: tuple[int, ...]
@@ -111,9 +111,16 @@ class _Tracker:
         return Schedule((0,), (place - self.reach,)) if height >= _CERTAIN else None
 
     def _scores(self, correlation: Array) -> Array:
-        """Magnitudes over their local deviation, which is high wherever two sounds overlap."""
-        spread = np.sqrt(np.maximum(uniform_filter1d(correlation**2, 4 * self.early), 0))
-        return abs(correlation) / np.maximum(spread, correlation.std() + 1e-300)
+        """Magnitudes over the deviation that chance would give them."""
+        size, span = abs(correlation), 4 * self.early
+        # Chance gives more at lags where two sounds happen to overlap, so it is judged locally.
+        # But an echo fills the lags after its onset by itself, so earlier lags get a say.
+        around = np.sqrt(np.maximum(uniform_filter1d(size**2, span), 0))
+        before = np.concatenate([around[: span // 2], around[: -(span // 2)]])
+        overall = np.median(size) / 0.6745
+        return size / np.maximum(
+            np.minimum(around, 1.3 * before), max(overall, 1e-3 * size.max(), 1e-300)
+        )
 
     def _peak(self, scores: Array) -> tuple[float, int]:
         """The height of the highest peak, and the place of the first that comes close to it."""

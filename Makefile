@@ -1,0 +1,25 @@
+# Each target makes the virtual environment that it needs.
+PYTHON ?= python3
+
+.PHONY: demo test bench
+
+demo: .venv-demo/installed
+	.venv-demo/bin/siglearn demo
+
+test: .venv-test/installed
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/mypy
+	.venv-test/bin/lint-imports
+	.venv-test/bin/pytest -n auto
+
+bench: .venv-bench/installed
+	.venv-bench/bin/python -m benchmarks $(NAME)
+
+.venv-test/installed: EXTRA = [dev]
+.venv-bench/installed: EXTRA = [bench]
+
+.venv-%/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable ".$(EXTRA)"
+	touch $@

@@ -1,0 +1,1 @@
+"""siglearn beside its peers. Run ``python -m benchmarks [NAME]...`` from the repository's root."""

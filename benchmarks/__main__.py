@@ -1,0 +1,44 @@
+"""Run the benchmarks and print one Markdown table."""
+
+import argparse
+import platform
+import sys
+from importlib.metadata import version
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks import echo, filters, footprint
+from benchmarks.harness import DisagreementError
+
+BENCHMARKS = {
+    "nlms": filters.nlms,
+    "rls": filters.rls,
+    "echo": echo.reduction,
+    "echo-time": echo.cpu_time,
+    "overhead": filters.overhead,
+    "memory": footprint.memory,
+    "startup": footprint.startup,
+}
+
+
+def main() -> None:
+    """Run the named benchmarks, or all of them, on one thread."""
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := [name for name in names if name not in BENCHMARKS]:
+        parser.error(f"no benchmark {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba"))
+    print(f"{platform.machine()}, Python {platform.python_version()}, {libraries}\n")
+    print("| Work | siglearn | Peer | Peer's figure | Result |\n| --- | --- | --- | --- | --- |")
+    try:
+        with threadpool_limits(1):
+            for name in names:
+                for row in BENCHMARKS[name]():
+                    print(f"| {' | '.join(row)} |", flush=True)
+    except DisagreementError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()
