@@ -37,7 +37,8 @@ def nlms() -> Iterator[Row]:
 
 def rls() -> Iterator[Row]:
     """RLS in its default form beside the Python libraries."""
-    u, d = _signals(32)
+    # Not longer: pyroomacoustics' matrix loses its symmetry, and it diverges by sample 30,000.
+    u, d = (signal[:10_000] for signal in _signals(32))
     ours = partial(_ours, adaptive.RLS, u, d, 32, forgetting=FORGETTING, regularization=PRIOR)
     peers = {
         "padasip": partial(_padasip, "FilterRLS", u, d, 32, mu=FORGETTING, eps=PRIOR),
@@ -45,7 +46,7 @@ def rls() -> Iterator[Row]:
             _pyroomacoustics, "RLS", u, d, 32, lmbd=FORGETTING, delta=PRIOR, dtype=np.float64
         ),
     }
-    yield from race("RLS, 32 taps", N_SAMPLES, ours, peers)
+    yield from race("RLS, 32 taps", len(d), ours, peers)
 
 
 def overhead() -> Iterator[Row]:

@@ -61,5 +61,9 @@ def race(
         else:
             ratio = seconds[name] / seconds["siglearn"]
             yield Row(
-                work, shown["siglearn"], name, shown[name], f"{ratio:.{2 * (ratio < 10)}f}× faster"
+                work,
+                shown["siglearn"],
+                name,
+                shown[name],
+                f"{ratio:.{2 * (ratio < 10)}f}× its speed",
             )

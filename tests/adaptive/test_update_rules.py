@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from sklearn.base import clone
 
 from siglearn import DivergenceError, InputError
-from siglearn.adaptive import APA, APSM, LMS, NLMS, RLS
+from siglearn.adaptive import APA, APSM, LMS, NLMS, RLS, FrequencyDomainFilter
 from siglearn.operators import delay_matrix
 from tests.signals import H, identification, normal, respond
 
@@ -201,6 +201,21 @@ def test_divergence_names_the_sample_and_the_step_and_loses_nothing(dtype, n):
         f.process(u[:n], d[:n])
     f.step_size = 0.01
     assert_array_equal(f.process(u, d), untouched.process(u, d))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [NLMS(64), NLMS(64, proportionate=0), APA(64), APSM(64), FrequencyDomainFilter(64)],
+    ids=repr,
+)
+def test_weights_fitted_to_noise_in_an_opening_silence_do_not_blast_out(f):
+    time = np.arange(20_000)
+    fade_in = np.clip(10.0 ** ((time - 10_000) / 100), 1e-9, 1)
+    u = fade_in * normal(np.random.default_rng(0), len(time))
+    d = respond(u, noise=0.01)
+    error = f.process(u, d)[1]
+    assert np.sum(error**2) < 0.1 * np.sum(d**2)
+    assert_allclose(f.coef_[:4], H, atol=0.01)
 
 
 def test_a_new_step_size_takes_effect_in_midstream():

@@ -140,7 +140,7 @@ def test_output_beyond_full_scale_saturates_instead_of_wrapping():
     mic = np.where(np.arange(2 * RATE) < RATE, far, -far)  # for a moment, twice the echo is left
     soundfile.write("far.wav", far, RATE)
     soundfile.write("mic.wav", mic, RATE)
-    result = cancel(method="nlms")
+    result = cancel(method="nlms", delay_seconds=0)
     assert result.n_saturated > 20
     assert "saturated" in result.notes[0]
     assert_array_equal(np.round(read()[RATE : RATE + 20], 3), np.sign(mic[RATE : RATE + 20]))

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from siglearn.adaptive._filter import NanPolicy
-from siglearn.adaptive._level import Regularization, check_regularization, follow_level
+from siglearn.adaptive._level import Regularization, check_regularization, follow_level, overshoots
 from siglearn.adaptive._transversal import Rule, Taps, TransversalFilter, weighted_sum
 from siglearn.core.arrays import aligned_zeros, double_of
 from siglearn.core.compiled import compiled
 from siglearn.core.parameters import check_integer, check_memory, check_number
 from siglearn.core.typing import Array, Scalar
-from siglearn.core.vectors import abs2, add_scaled_conj, copy, dot, dot_conj, energy, push
+from siglearn.core.vectors import abs2, add_scaled_conj, copy, dot, dot_conj, energy, fill, push
 
 
 class APA(TransversalFilter):
@@ -35,7 +35,7 @@ class APA(TransversalFilter):
         Makes it a set-membership filter, which updates only when |e| exceeds ε, and then just
         enough to bring |e| to ε. About √5 times the noise's deviation is a good bound.
     regularization : float or "auto"
-        δ. ``"auto"`` is 0.001 times the running mean of ‖x‖².
+        δ. ``"auto"`` is 0.001 times the running mean of ‖x‖², with the restart of `NLMS`.
     widely_linear : bool
         Also regress on the conjugate of a complex input.
     nan_policy : {"raise", "omit"}
@@ -97,6 +97,7 @@ class APA(TransversalFilter):
             "usable": np.zeros(q, np.bool_),
             "gram": np.zeros((q, q), double),
             "level": np.zeros(2),
+            "peak": np.zeros(1),
             "n_updates": np.zeros(1, np.int64),
         }
         rounding = 16 * float(np.finfo(taps.dtype).eps)
@@ -108,7 +109,7 @@ class APA(TransversalFilter):
 @compiled(inline=True)
 def _apa(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -> Scalar:
     mu, epsilon, delta, relative_delta, rounding, width, factor, a = constants
-    w, targets, usable, gram, level, n_updates = state
+    w, targets, usable, gram, level, peak, n_updates = state
     q, newest = targets.size, x[: w.size]
     y = dot(w, x)
     norm = energy(newest) if learn else 0.0
@@ -120,6 +121,9 @@ def _apa(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -> Scalar
         gram[i, 0] = dot_conj(x[i * width :][: w.size], newest) if usable[0] and usable[i] else 0
     gram[0, 0] = norm
     if not usable[0]:
+        return y
+    if relative_delta > 0 and overshoots(peak, abs2(y), abs2(d)):
+        fill(w, 0)
         return y
     delta += relative_delta * follow_level(level, norm)
     e = d - y

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from siglearn.adaptive._filter import NanPolicy
-from siglearn.adaptive._level import Regularization, check_regularization, follow_level
+from siglearn.adaptive._level import Regularization, check_regularization, follow_level, overshoots
 from siglearn.adaptive._transversal import Rule, Taps, TransversalFilter, weighted_sum
 from siglearn.core.arrays import aligned_zeros
 from siglearn.core.compiled import compiled
@@ -36,7 +36,7 @@ class APSM(TransversalFilter):
     epsilon : float
         The tolerated error, in the units of d. About √2 times the noise's deviation is best.
     regularization : float or "auto"
-        A floor under ‖x‖². ``"auto"`` is 0.001 times its running mean.
+        A floor under ‖x‖². ``"auto"`` is 0.01 times its running mean, with the restart of `NLMS`.
     widely_linear : bool
         Also regress on the conjugate of a complex input.
     nan_policy : {"raise", "omit"}
@@ -85,7 +85,7 @@ class APSM(TransversalFilter):
         constants = (
             check_number("step_size", self.step_size, "(0, 2)"),
             check_number("epsilon", self.epsilon, "[0, inf)"),
-            *check_regularization(self.regularization, auto=1e-3),
+            *check_regularization(self.regularization, auto=0.01),
             taps.width,
             np.empty(taps.size, taps.dtype),
         )
@@ -94,6 +94,7 @@ class APSM(TransversalFilter):
             "targets": np.zeros(q, taps.dtype),
             "norms": np.zeros(q),
             "level": np.zeros(2),
+            "peak": np.zeros(1),
         }
         return Rule(_apsm, constants, state, n_past=q - 1, peek=weighted_sum)
 
@@ -101,11 +102,14 @@ class APSM(TransversalFilter):
 @compiled(inline=True)
 def _apsm(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -> Scalar:
     mu, epsilon, delta, relative_delta, width, v = constants
-    w, targets, norms, level = state
+    w, targets, norms, level, peak = state
     y = dot(w, x)
     push(targets, d)
     push(norms, energy(x[: w.size]) if learn else 0.0)  # zero marks a sample never to be used
     if norms[0] == 0:
+        return y
+    if relative_delta > 0 and overshoots(peak, abs2(y), abs2(d)):
+        fill(w, 0)
         return y
     delta += relative_delta * follow_level(level, norms[0])
     fill(v, 0)

@@ -1,20 +1,20 @@
 """The driver of filters that work a block at a time, and so answer late."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import partial
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from siglearn.adaptive._filter import AdaptiveFilter, FilterEngine
 from siglearn.core.arrays import double_of
-from siglearn.core.compiled import compiled_variant
+from siglearn.core.compiled import compiled
 from siglearn.core.stream import Layout
 from siglearn.core.typing import Array
-from siglearn.core.vectors import copy
+from siglearn.core.vectors import all_finite, copy
 
 BlockStep: TypeAlias = Callable[[Array, Array, Array, Array, Any, Any], None]
-"""``step(estimate, inputs, desired, held, constants, state)``, an inline compiled function.
+"""``step(estimate, inputs, desired, held, constants, state)``, a compiled function.
 
 It is given the latest inputs, one row each, and the latest ``latency`` desired samples with flags
 on those not to learn from. It writes the estimate of the oldest block of those samples.
@@ -44,11 +44,6 @@ class BlockFilter(AdaptiveFilter):
         engine.counts[:] = n_seen, self.n_skipped_, 0
         return results
 
-    def _advance(
-        self, u: Array, d: Array, learn: Array, whole: bool = True, *extra: Array
-    ) -> tuple[Array, Array]:
-        return super()._advance(u, d, learn, whole, np.isfinite(d))
-
     def _block_engine(
         self,
         step: BlockStep,
@@ -72,52 +67,67 @@ class BlockFilter(AdaptiveFilter):
         )
         state = dict(zip(_BUFFERS, buffers, strict=True)) | state
         return FilterEngine(
-            loop=_driver(step), constants=constants, state=state, span=span, remedy=remedy
+            loop=partial(_run, step), constants=constants, state=state, span=span, remedy=remedy
         )
 
 
-@cache
-def _driver(step: BlockStep) -> Callable[..., int]:
-    """Compile the loop that gathers samples into blocks for ``step``."""
+def _run(
+    step: BlockStep,
+    u: Array,
+    d: Array,
+    learn: Array,
+    output: Array,
+    error: Array,
+    constants: Any,
+    arrays: Any,
+) -> int:
+    """Gather samples into blocks for ``step``.
 
-    def run(
-        u: Array,
-        d: Array,
-        learn: Array,
-        present: Array,
-        output: Array,
-        error: Array,
-        constants: Any,
-        arrays: Any,
-    ) -> int:
-        inputs, desired, flags, results, position = arrays[:5]
-        held, missing, estimate, residual = flags[0], flags[1], results[0], results[1]
-        size = estimate.size
-        at = position[0] % size
-        for t in range(d.size):
-            for j in range(len(inputs)):
-                inputs[j, at - size] = u[t, j]
-            desired[at - size], held[at - size], missing[at - size] = (
-                d[t],
-                not learn[t],
-                not present[t],
-            )
-            output[t], error[t] = estimate[at], residual[at]
-            at += 1
-            if at < size:
-                continue
-            at = 0
-            step(estimate, inputs, desired, held, constants, arrays[5:])
-            for i in range(size):
-                if not np.isfinite(estimate[i]):
-                    return t
-                residual[i] = 0 if missing[i] else desired[i] - estimate[i]
-            for j in range(len(inputs)):
-                copy(inputs[j, :-size], inputs[j, size:])
-            copy(desired[:-size], desired[size:])
-            for j in range(2):
-                copy(flags[j, :-size], flags[j, size:])
-        position[0] = at
-        return -1
+    This loop runs once a block, so it can stay in Python. That way a step compiles in half the
+    time and once for both precisions, and a chunk that ends no block does not pay to call it.
+    """
+    inputs, desired, flags, results, position = buffers = arrays[:5]
+    done = _exchange(u, d, learn, output, error, 0, buffers)
+    while position[0] == results.shape[1]:
+        step(results[0], inputs, desired, flags[0], constants, arrays[5:])
+        if not _turn_over(buffers):
+            return done - 1
+        done = _exchange(u, d, learn, output, error, done, buffers)
+    return -1
 
-    return compiled_variant(run, step)
+
+@compiled
+def _exchange(
+    u: Array, d: Array, learn: Array, output: Array, error: Array, start: int, buffers: Any
+) -> int:
+    """Take samples in and give results out, up to the end of the chunk or of the block."""
+    inputs, desired, flags, results, position = buffers
+    size = results.shape[1]
+    at = position[0] % size
+    stop = min(d.size, start + size - at)
+    for t in range(start, stop):
+        for j in range(len(inputs)):
+            inputs[j, at - size] = u[t, j]
+        missing = not np.isfinite(d[t])
+        desired[at - size] = 0 if missing else d[t]
+        flags[0, at - size], flags[1, at - size] = not learn[t], missing
+        output[t], error[t] = results[0, at], results[1, at]
+        at += 1
+    position[0] = at
+    return stop
+
+
+@compiled
+def _turn_over(buffers: Any) -> bool:
+    """Work out a block's errors and make room for the next. False if it has diverged."""
+    inputs, desired, flags, results, position = buffers
+    size = results.shape[1]
+    for i in range(size):
+        results[1, i] = 0 if flags[1, i] else desired[i] - results[0, i]
+    for j in range(len(inputs)):
+        copy(inputs[j, :-size], inputs[j, size:])
+    copy(desired[:-size], desired[size:])
+    for j in range(2):
+        copy(flags[j, :-size], flags[j, size:])
+    position[0] = 0
+    return all_finite(results[0])

@@ -122,7 +122,7 @@ class DecisionFeedbackEqualizer(AdaptiveFilter):
             symbols = np.where(known, symbols.T, 0).T
         u, symbols, learn, whole = self._admit(u, symbols, adapt)
         if not whole:
-            known &= np.isfinite(symbols)
+            known = known & np.isfinite(symbols).ravel()
         return self._advance(u, symbols, learn, whole, known)
 
     def decide(self, output: ArrayLike) -> Array:

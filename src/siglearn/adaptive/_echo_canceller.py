@@ -133,7 +133,7 @@ def _window(size: int) -> Array:
     return np.sin(np.pi * np.arange(size) / size)
 
 
-@compiled(inline=True)
+@compiled
 def _cancel_frame(
     estimate: Array, inputs: Array, desired: Array, held: Array, constants: Any, state: Any
 ) -> None:

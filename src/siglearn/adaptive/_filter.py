@@ -21,6 +21,8 @@ NanPolicy: TypeAlias = Literal["raise", "omit"]
 # Beyond these magnitudes a sum of squares could overflow, and a filter would stop learning.
 _LARGEST = {"f": 1e15, "F": 1e15, "d": 1e60, "D": 1e60}
 
+_ALWAYS = np.ones(4096, np.bool_)  # shared by short chunks, to which every microsecond counts
+
 _SEEN, _SKIPPED, _STILL_TAINTED = range(3)
 
 
@@ -123,6 +125,10 @@ class AdaptiveFilter(Stream[FilterEngine]):
 
     def _admit(self, u: Any, d: Any, adapt: ArrayLike) -> tuple[Array, Array, Array, bool]:
         """Check a chunk, changing nothing; the last result says whether it is free of gaps."""
+        if self._is_plain(u, d):
+            column = u[:, None]
+            if _is_whole(column, d, _LARGEST[d.dtype.char]):
+                return column, d, as_mask("adapt", adapt, len(d)), True
         table = u if hasattr(u, "columns") else None
         u, d = self._as_chunk(as_floats("u", u), as_floats("d", d))
         if self._engine is None:
@@ -138,6 +144,19 @@ class AdaptiveFilter(Stream[FilterEngine]):
         if table is not None and self._engine is None and len(d):
             check_columns(self, table, reset=True)
         return u, d, learn, whole
+
+    def _is_plain(self, u: Any, d: Any) -> bool:
+        """Whether a chunk is the usual one in real time, which needs no conversion at all."""
+        return (
+            self._engine is not None
+            and type(u) is type(d) is np.ndarray
+            and u.dtype is d.dtype is self._layout.dtype
+            and u.ndim == self._layout.n_inputs == 1
+            and u.shape == d.shape
+            and u.flags.carray
+            and d.flags.carray
+            and (self._engine.span > 1 or not self._takes_rows)
+        )
 
     def _as_chunk(self, u: Array, d: Array) -> tuple[Array, Array]:
         if u.ndim < 2:
@@ -197,29 +216,33 @@ class AdaptiveFilter(Stream[FilterEngine]):
             return output, error
         engine = self._start(Layout(d.dtype, u.shape[1])) if first else self._running()
         counts = engine.counts
-        backup = [a.copy() for a in engine.state.values()] if engine.remedy else None
+        backup = [a.tobytes() for a in engine.state.values()] if engine.remedy else None
         missing = None
         if not whole or counts[_STILL_TAINTED]:
-            missing = ~np.isfinite(d)
-            u, d, learn = _bridge_gaps(u, d, learn, engine)
+            u, learn = _bridge_gaps(u, d, learn, engine)
+            if not self.latency:  # a block filter carries the gaps in d through its own delay
+                missing = ~np.isfinite(d)
+                d = np.where(missing, 0, d)
         failed = engine.run(u, d, learn, *extra, output, error)
         if failed >= 0:
             assert backup is not None
             for array, before in zip(engine.state.values(), backup, strict=True):
-                array[...] = before
+                array.flat = np.frombuffer(before, array.dtype)
             if first:
                 self.reset()
             raise DivergenceError(
                 f"{type(self).__name__} diverged at sample {counts[_SEEN] + failed} of the "
                 f"stream, and is as it was before this call. {engine.remedy}"
             )
-        if missing is not None and not self.latency:
+        if missing is not None:
             error[missing] = 0
         return output, error
 
 
 def as_mask(name: str, value: ArrayLike, n: int) -> Array:
-    """One bool for each of n samples, from one for all of them or from an array."""
+    """One bool for each of n samples, from one for all or from an array. Do not write to it."""
+    if value is True and n <= len(_ALWAYS):
+        return _ALWAYS[:n]
     mask = np.empty(n, np.bool_)
     if not isinstance(value, bool):
         value = np.asarray(value)
@@ -245,10 +268,8 @@ def _is_whole(u: Array, d: Array, largest: float) -> bool:
     return all_within(u.reshape(u.size), largest) and all_within(d, largest)
 
 
-def _bridge_gaps(
-    u: Array, d: Array, learn: Array, engine: FilterEngine
-) -> tuple[Array, Array, Array]:
-    """Put zeros in the gaps, and stop learning for as long as a gap bears on the error."""
+def _bridge_gaps(u: Array, d: Array, learn: Array, engine: FilterEngine) -> tuple[Array, Array]:
+    """Put zeros in the gaps of u, and stop learning for as long as a gap bears on the error."""
     good_u, good_d = np.isfinite(u), np.isfinite(d)
     time = np.arange(len(d))
     clears_at = np.where(good_u.all(axis=1), engine.counts[_STILL_TAINTED], time + engine.span)
@@ -256,4 +277,4 @@ def _bridge_gaps(
     sound = good_d & (time >= clears_at)
     engine.counts[_SKIPPED] += np.count_nonzero(learn & ~sound)
     engine.counts[_STILL_TAINTED] = max(clears_at[-1] - len(d), 0)
-    return np.where(good_u, u, 0), np.where(good_d, d, 0), learn & sound
+    return np.where(good_u, u, 0), learn & sound

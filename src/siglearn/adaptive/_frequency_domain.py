@@ -7,7 +7,7 @@ import numpy as np
 from siglearn.adaptive._block import BlockFilter
 from siglearn.adaptive._fft import fft, inverse_fft, n_bins, plan_fft
 from siglearn.adaptive._filter import FilterEngine, NanPolicy
-from siglearn.adaptive._level import Regularization, check_regularization, follow_level
+from siglearn.adaptive._level import Regularization, check_regularization, follow_level, overshoots
 from siglearn.adaptive._path_prior import new_prior, peak_power, power_gain, revise_prior
 from siglearn.adaptive._regressor import FilterRegressor
 from siglearn.core.arrays import double_of
@@ -42,7 +42,7 @@ class FrequencyDomainFilter(BlockFilter, FilterRegressor):
         For ``"nlms"``; comparable with that of `NLMS`.
     regularization : float or "auto"
         For ``"nlms"``: a floor under the energy in the delay line. ``"auto"`` is 0.01 times its
-        running mean.
+        running mean, with the restart of `NLMS`.
     transition : float in (0, 1]
         For ``"kalman"``: how much of the response survives one block. Lower values follow changes
         sooner, and resist disturbance less.
@@ -109,7 +109,7 @@ class FrequencyDomainFilter(BlockFilter, FilterRegressor):
             "spectra": np.zeros(shape, np.complex128),
             "variances": np.zeros(shape if kalman else (0, bins)),
             "powers": np.zeros(bins),
-            "level": new_prior() if kalman else np.zeros(2),
+            "level": new_prior() if kalman else np.zeros(3),
             "coherence": np.zeros(shape if kalman else (0, bins), np.complex128),
         }
         scratch = (
@@ -136,12 +136,12 @@ class FrequencyDomainFilter(BlockFilter, FilterRegressor):
         return by_input.reshape(1, self._layout.n_inputs, -1)[:, :, : self.n_taps]
 
 
-@compiled(inline=True)
+@compiled
 def _overlap_save(
     estimate: Array, inputs: Array, desired: Array, held: Array, constants: Any, state: Any
 ) -> None:
     n_taps, tuning, (frame, spare, steps), plan = constants
-    W, X, variances, _, _, _ = state
+    W, X, variances, _, level, _ = state
     size, width, E, gradient = estimate.size, len(inputs), spare[0], spare[1]
     for k in range(len(X) - 1, width - 1, -1):
         copy(X[k], X[k - width])
@@ -163,12 +163,15 @@ def _overlap_save(
     copy(estimate, frame[size:])
     if not learn:
         return
+    if not kalman and tuning[2] > 0 and overshoots(level[2:], energy(estimate) / size, d_power):
+        fill(W.reshape(W.size), 0)
+        fill(estimate, 0)
 
     for i in range(size):
         frame[i], frame[size + i] = 0, 0 if held[i] else desired[i] - estimate[i]
     fft(E, frame, plan)
     if kalman:
-        if u_power > 0.01 * peak_power(state[4]):
+        if u_power > 0.01 * peak_power(level):
             _unlock(E, d_power / u_power, state)
         _kalman_steps(steps, E, state)
     else:

@@ -34,3 +34,15 @@ def follow_level(level: Array, power: float, n_samples: int = 1) -> float:
         level[1] = min(level[1], _MEMORY) + n_samples
         level[0] += (power - level[0]) * (n_samples / level[1])
     return level[0]
+
+
+@compiled(inline=True)
+def overshoots(peak: Array, output_power: float, desired_power: float) -> bool:
+    """Whether the output is far louder than the desired signal has ever been.
+
+    An automatic floor knows only the past. If a stream opens with near silence in u, the weights
+    fit the noise in d, and may be millions of times too large when sound arrives. This is the sign
+    of it, and starting again from zero is much quicker than unlearning them.
+    """
+    peak[0] = max(peak[0], desired_power)
+    return output_power > 16 * peak[0]

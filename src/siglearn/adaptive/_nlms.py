@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from siglearn.adaptive._filter import FilterEngine, NanPolicy
-from siglearn.adaptive._level import Regularization, check_regularization, follow_level
+from siglearn.adaptive._level import Regularization, check_regularization, follow_level, overshoots
 from siglearn.adaptive._transversal import Rule, Taps, TransversalFilter
 from siglearn.core.arrays import aligned_zeros
 from siglearn.core.compiled import compiled
 from siglearn.core.parameters import check_number
 from siglearn.core.typing import Array, Scalar
-from siglearn.core.vectors import abs2, dot, like
+from siglearn.core.vectors import abs2, dot, fill, like
 
 
 class NLMS(TransversalFilter):
@@ -31,8 +31,9 @@ class NLMS(TransversalFilter):
     step_size : float in (0, 2)
         μ. A step of 1 learns fastest; smaller ones leave less noise in the weights.
     regularization : float or "auto"
-        δ, which keeps noise in quiet passages from wrecking the weights. ``"auto"`` is 0.001 times
-        the running mean of ‖x‖².
+        δ, which keeps noise in quiet passages from wrecking the weights. ``"auto"`` is 0.01 times
+        the running mean of ‖x‖², and starts again from zero if the output grows to four times
+        the peak of d.
     proportionate : float in [-1, 1) or None
         Give large weights large steps, which learns a sparse response faster. −1 is plain NLMS,
         values near 1 are wholly proportionate, and −0.5 suits most echo paths.
@@ -79,8 +80,12 @@ class NLMS(TransversalFilter):
 
     def _rule(self, taps: Taps) -> Rule:
         mu = check_number("step_size", self.step_size, "(0, 2)")
-        constants = (mu, *check_regularization(self.regularization, auto=1e-3))
-        state = {"weights": aligned_zeros(taps.size, taps.dtype), "level": np.zeros(2)}
+        constants = (mu, *check_regularization(self.regularization, auto=0.01))
+        state = {
+            "weights": aligned_zeros(taps.size, taps.dtype),
+            "level": np.zeros(2),
+            "peak": np.zeros(1),
+        }
         if self.proportionate is None:
             state["pending"] = np.zeros(1, taps.dtype)
             return Rule(_nlms, constants, state, n_past=1)
@@ -98,7 +103,7 @@ class NLMS(TransversalFilter):
 @compiled(inline=True, reassoc=True)
 def _nlms(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -> Scalar:
     mu, delta, relative_delta = constants
-    w, level, pending = state
+    w, level, peak, pending = state
     # Each update is written into w one sample late, and its effect on this output is added as a
     # scalar. The result is the same, but the processor can work on two samples at once.
     # ‖x‖² is summed afresh: a running sum drifts, even below zero.
@@ -112,7 +117,9 @@ def _nlms(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -> Scala
         w[i] = weight + g * old
     y += g * overlap
     pending[0] = 0
-    if learn and norm > 0:
+    if learn and relative_delta > 0 and overshoots(peak, abs2(y), abs2(d)):
+        fill(w, 0)
+    elif learn and norm > 0:
         delta += relative_delta * follow_level(level, norm)
         pending[0] = (d - y) * (mu / (delta + norm))
     return y
@@ -121,9 +128,12 @@ def _nlms(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -> Scala
 @compiled(inline=True, reassoc=True)
 def _proportionate_nlms(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -> Scalar:
     mu, delta, relative_delta, alpha, magnitudes = constants
-    w, level = state
+    w, level, peak = state
     y = dot(w, x)
     if not learn:
+        return y
+    if relative_delta > 0 and overshoots(peak, abs2(y), abs2(d)):
+        fill(w, 0)
         return y
     total = norm = weighted_norm = like(magnitudes, 0)
     for i in range(w.size):
