@@ -53,7 +53,7 @@ def overhead() -> Iterator[Row]:
     """What a call costs beyond its arithmetic: one signal in chunks of 64, less the same in one."""
     u, d = _signals(32)
     chunks = [(u[i : i + 64], d[i : i + 64]) for i in range(0, N_SAMPLES, 64)]
-    for f in (adaptive.NLMS(32), adaptive.RLS(32), adaptive.EchoCanceller()):
+    for f in (adaptive.NLMS(32), adaptive.RLS(8), adaptive.EchoCanceller()):
         f, g = clone(f), clone(f)
         f.process(u, d)
         jobs = {

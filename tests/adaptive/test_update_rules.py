@@ -208,12 +208,13 @@ def test_divergence_names_the_sample_and_the_step_and_loses_nothing(dtype, n):
     [NLMS(64), NLMS(64, proportionate=0), APA(64), APSM(64), FrequencyDomainFilter(64)],
     ids=repr,
 )
-def test_weights_fitted_to_noise_in_an_opening_silence_do_not_blast_out(f):
+@pytest.mark.parametrize("samples_a_decade", [0.1, 100])
+def test_weights_fitted_to_noise_in_an_opening_silence_do_not_blast_out(f, samples_a_decade):
     time = np.arange(20_000)
-    fade_in = np.clip(10.0 ** ((time - 10_000) / 100), 1e-9, 1)
+    fade_in = 10 ** np.clip((time - 10_000) / samples_a_decade, -9, 0)
     u = fade_in * normal(np.random.default_rng(0), len(time))
     d = respond(u, noise=0.01)
-    error = f.process(u, d)[1]
+    error = f.reset().process(u, d)[1]
     assert np.sum(error**2) < 0.1 * np.sum(d**2)
     assert_allclose(f.coef_[:4], H, atol=0.01)
 

@@ -11,7 +11,17 @@ from siglearn.core.arrays import aligned_zeros, double_of
 from siglearn.core.compiled import compiled
 from siglearn.core.parameters import check_integer, check_memory, check_number
 from siglearn.core.typing import Array, Scalar
-from siglearn.core.vectors import abs2, add_scaled_conj, copy, dot, dot_conj, energy, fill, push
+from siglearn.core.vectors import (
+    abs2,
+    add_scaled_conj,
+    copy,
+    dot,
+    dot_conj,
+    energy,
+    fill,
+    like,
+    push,
+)
 
 
 class APA(TransversalFilter):
@@ -124,7 +134,7 @@ def _apa(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -> Scalar
         return y
     if relative_delta > 0 and overshoots(peak, abs2(y), abs2(d)):
         fill(w, 0)
-        return y
+        return like(w, 0)
     delta += relative_delta * follow_level(level, norm)
     e = d - y
     if epsilon >= 0 and abs(e) <= epsilon:

@@ -11,7 +11,7 @@ from siglearn.core.arrays import aligned_zeros
 from siglearn.core.compiled import compiled
 from siglearn.core.parameters import check_integer, check_memory, check_number
 from siglearn.core.typing import Array, Scalar
-from siglearn.core.vectors import abs2, add_scaled, add_scaled_conj, dot, energy, fill, push
+from siglearn.core.vectors import abs2, add_scaled, add_scaled_conj, dot, energy, fill, like, push
 
 
 class APSM(TransversalFilter):
@@ -110,7 +110,7 @@ def _apsm(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -> Scala
         return y
     if relative_delta > 0 and overshoots(peak, abs2(y), abs2(d)):
         fill(w, 0)
-        return y
+        return like(w, 0)
     delta += relative_delta * follow_level(level, norms[0])
     fill(v, 0)
     moved, n_slabs = 0.0, 0

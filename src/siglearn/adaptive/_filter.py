@@ -227,7 +227,7 @@ class AdaptiveFilter(Stream[FilterEngine]):
         if failed >= 0:
             assert backup is not None
             for array, before in zip(engine.state.values(), backup, strict=True):
-                array.flat = np.frombuffer(before, array.dtype)
+                array[...] = np.frombuffer(before, array.dtype).reshape(array.shape)
             if first:
                 self.reset()
             raise DivergenceError(

@@ -119,7 +119,8 @@ def _nlms(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -> Scala
     pending[0] = 0
     if learn and relative_delta > 0 and overshoots(peak, abs2(y), abs2(d)):
         fill(w, 0)
-    elif learn and norm > 0:
+        return like(w, 0)
+    if learn and norm > 0:
         delta += relative_delta * follow_level(level, norm)
         pending[0] = (d - y) * (mu / (delta + norm))
     return y
@@ -134,7 +135,7 @@ def _proportionate_nlms(x: Array, d: Scalar, learn: bool, constants: Any, state:
         return y
     if relative_delta > 0 and overshoots(peak, abs2(y), abs2(d)):
         fill(w, 0)
-        return y
+        return like(w, 0)
     total = norm = weighted_norm = like(magnitudes, 0)
     for i in range(w.size):
         magnitudes[i] = abs(w[i])
