@@ -1,5 +1,6 @@
 """Audio files, read and written a block at a time."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -87,10 +88,9 @@ def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
         raise InputError(f"{path} {found}. Check the path.")
     if not path.stat().st_size:
         raise InputError(f"{path} is empty: it has no bytes.")
-    if path.suffix.lower() == ".raw":
-        raise InputError(f"{path} is raw data with no header. Convert it to WAV or FLAC.")
     try:
-        with path.open("rb") as raw, soundfile.SoundFile(raw) as file:
+        # By descriptor: through a Python file object, libsndfile's callbacks would swallow Ctrl-C.
+        with path.open("rb") as raw, soundfile.SoundFile(os.dup(raw.fileno())) as file:
             yield file
     except soundfile.LibsndfileError as error:
         raise InputError(
