@@ -42,13 +42,15 @@ def test_the_transform_equals_numpys(n, dtype):
 def test_overlap_save_follows_its_equations(dtype):
     u, d, _ = identification(160, dtype)
     padded, w, S, errors = np.pad(u, (24, 0)), np.zeros(16, complex), 0, []
+    bins_apart = abs((np.arange(16)[:, None] - np.arange(16) + 8) % 16 - 8)
     for start in range(0, 160, 8):
         X = np.fft.fft([padded[start + 16 : start + 32], padded[start + 8 : start + 24]])
         e = d[start : start + 8] - np.convolve(u, w)[start : start + 8]
         s = np.sum(abs(X) ** 2, axis=0)
         S = np.maximum(s, 0.9 * S + 0.1 * s)
         mean = S.mean() if dtype is complex else S[:9].mean()
-        gradient = X.conj() * np.fft.fft(np.pad(e, (8, 0))) * 2 * 0.3 / (S + 1e-6 * mean + 0.2)
+        steps = np.min(2 * 0.3 / (S + 1e-6 * mean + 0.2) * 2.0**bins_apart, axis=1)
+        gradient = X.conj() * np.fft.fft(np.pad(e, (8, 0))) * steps
         w = (w + np.fft.ifft(gradient)[:, :8].ravel()) * (np.arange(16) < 13)
         errors.append(e)
     f = FrequencyDomainFilter(13, block_size=8, step_size=0.3, regularization=0.1)
@@ -65,6 +67,18 @@ def test_held_weights_convolve_two_inputs_exactly(method):
     assert_allclose(f.coef_, h, atol=1e-3)
     f.flush()
     assert_allclose(aligned(f, u, d, adapt=False)[0], delay_matrix(u, 50) @ f.coef_, atol=1e-11)
+
+
+@pytest.mark.parametrize("method", ["nlms", "kalman"])
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_no_tone_makes_it_unstable(method, dtype):
+    time = np.arange(15 * RATE) / RATE
+    noise = 1e-3 * normal(np.random.default_rng(0), len(time))
+    for frequency in (-31, 7, 440, 560, 620, 940, *range(60, 3000, 235)):
+        u = 0.3 * np.exp(2j * np.pi * frequency * time)
+        u = u if dtype is complex else u.imag
+        error = FrequencyDomainFilter(method=method).process(u, 0.5 * np.roll(u, 320) + noise)[1]
+        assert error[-RATE:].std() < 2e-3, frequency
 
 
 def test_a_lower_transition_follows_a_change_sooner():

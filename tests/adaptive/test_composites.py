@@ -54,7 +54,8 @@ def test_when_one_filter_diverges_the_other_is_rolled_back_too():
 def test_a_nested_step_size_takes_effect_in_midstream():
     u, d, _ = identification()
     f, alone = ConvexCombination(NLMS(4)).fit(u[:9], d[:9]), NLMS(4).fit(u[:9], d[:9])
-    f.set_params(first__step_size=0.01).process(u[:20], d[:20])
+    f.first.step_size = 0.01
+    f.process(u[:20], d[:20])
     alone.set_params(step_size=0.01).process(u[:20], d[:20])
     assert_array_equal(f.filters_[0].coef_, alone.coef_)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.signal import lfilter
+from scipy.signal import fftconvolve, firwin, lfilter
 
 from siglearn import InputError
 from siglearn.adaptive import RLS
@@ -134,6 +134,26 @@ def test_each_input_may_have_its_own_units_and_start_late(form):
     X[:100, 2] = 0
     f = RLS(forgetting=0.95, form=form).fit(X * units, X @ [1, 2, 3])
     assert_allclose(f.coef_ * units, [1, 2, 3], rtol=1e-6)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("noise", [0, 0.01])
+@pytest.mark.parametrize(
+    "dusty",
+    [
+        lambda w: fftconvolve(np.pad(w, (100, 0)), [1, 0.5]),
+        lambda w: lfilter(firwin(41, 0.9), 1, w),
+    ],
+    ids=["fftconvolve", "lfilter"],
+)
+def test_rounding_dust_before_the_signal_does_not_fix_the_regularization(form, noise, dusty):
+    u = dusty(normal(np.random.default_rng(0), 6000))
+    f = RLS(16, form=form)
+    error = f.process(u, respond(u, noise=noise))[1]
+    assert abs(error).max() < 10
+    assert error[-1000:].std() < 0.012
+    if form != "lattice":
+        assert_allclose(f.coef_[:4], H, atol=0.05)
 
 
 def test_a_held_lattice_is_the_transversal_filter_of_that_moment():

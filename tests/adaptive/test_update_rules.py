@@ -9,10 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 from sklearn.base import clone
 
+from benchmarks import recordings
 from siglearn import DivergenceError, InputError
 from siglearn.adaptive import APA, APSM, LMS, NLMS, RLS, FrequencyDomainFilter
 from siglearn.operators import delay_matrix
-from tests.signals import H, identification, normal, respond
+from tests.signals import H, db, identification, normal, respond
 
 both_fields = pytest.mark.parametrize("dtype", [float, complex])
 
@@ -74,11 +75,16 @@ def test_transform_domain_lms(dtype, name, transform):
 
     def update(w, X, e):
         z = T @ X[0]
-        powers[:] = 0.8 * powers + 0.2 * abs(z) ** 2
+        powers[:] = np.maximum(0.8 * powers + 0.2 * abs(z) ** 2, 0.01)
         return w + T.T @ (0.02 * e[0] * z.conj() / powers)
 
     f = LMS(5, step_size=0.02, transform=name, forgetting=0.8, regularization=0.01)
     assert_follows(f, dtype, update)
+
+
+def test_transform_domain_lms_cancels_a_real_echo_with_its_defaults(data):
+    far, mic, _ = recordings.read("real_farend_lab1")
+    assert db(mic.var() / LMS(512, transform="dct").process(far, mic)[1].var()) > 8
 
 
 def test_a_transform_of_rows_equals_that_of_the_delay_line():
@@ -205,7 +211,14 @@ def test_divergence_names_the_sample_and_the_step_and_loses_nothing(dtype, n):
 
 @pytest.mark.parametrize(
     "f",
-    [NLMS(64), NLMS(64, proportionate=0), APA(64), APSM(64), FrequencyDomainFilter(64)],
+    [
+        LMS(16, transform="dct"),
+        NLMS(64),
+        NLMS(64, proportionate=0),
+        APA(64),
+        APSM(64),
+        FrequencyDomainFilter(64),
+    ],
     ids=repr,
 )
 @pytest.mark.parametrize("samples_a_decade", [0.1, 100])

@@ -52,7 +52,8 @@ class EchoCanceller(BlockFilter):
     coef_ : ndarray
         The echo path as an impulse response; with several references, one after the other.
     n_samples_seen_, n_skipped_ : int
-        Samples processed, and samples not learned from.
+        Samples processed, and samples that a gap touched. No frame that overlaps one of those is
+        learned from, so gaps less than `latency` apart stop learning altogether.
 
     Examples
     --------

@@ -15,7 +15,7 @@ from siglearn.core.compiled import compiled
 from siglearn.core.parameters import check_choice, check_integer, check_memory, check_number
 from siglearn.core.stream import Layout
 from siglearn.core.typing import Array
-from siglearn.core.vectors import abs2, add_scaled, copy, energy, fill
+from siglearn.core.vectors import abs2, add_scaled, clear, copy, energy, fill
 
 
 class FrequencyDomainFilter(BlockFilter, FilterRegressor):
@@ -108,13 +108,15 @@ class FrequencyDomainFilter(BlockFilter, FilterRegressor):
             "weights": np.zeros(shape, np.complex128),
             "spectra": np.zeros(shape, np.complex128),
             "variances": np.zeros(shape if kalman else (0, bins)),
-            "powers": np.zeros(bins),
-            "level": new_prior() if kalman else np.zeros(3),
+            "powers": np.zeros((2, bins)),  # of the input, and of the error
+            "level": new_prior() if kalman else np.zeros(2),
             "coherence": np.zeros(shape if kalman else (0, bins), np.complex128),
+            "peak": np.zeros(1),
         }
         scratch = (
             np.empty(2 * size, double_of(layout.dtype)),
             np.empty((2, bins), np.complex128),
+            np.empty(bins),
             np.empty(bins),
         )
         return self._block_engine(
@@ -125,7 +127,7 @@ class FrequencyDomainFilter(BlockFilter, FilterRegressor):
             block_size=size,
             window=2 * size,
             span=n_taps,
-            remedy="Use a smaller step_size.",
+            remedy="Raise transition." if kalman else "Use a smaller step_size.",
         )
 
     def _responses(self) -> Array:
@@ -140,8 +142,8 @@ class FrequencyDomainFilter(BlockFilter, FilterRegressor):
 def _overlap_save(
     estimate: Array, inputs: Array, desired: Array, held: Array, constants: Any, state: Any
 ) -> None:
-    n_taps, tuning, (frame, spare, steps), plan = constants
-    W, X, variances, _, level, _ = state
+    n_taps, (mu, delta, relative_delta, kept), (frame, spare, steps, spread), plan = constants
+    W, X, variances, powers, level, _, peak = state
     size, width, E, gradient = estimate.size, len(inputs), spare[0], spare[1]
     for k in range(len(X) - 1, width - 1, -1):
         copy(X[k], X[k - width])
@@ -163,9 +165,13 @@ def _overlap_save(
     copy(estimate, frame[size:])
     if not learn:
         return
-    if not kalman and tuning[2] > 0 and overshoots(level[2:], energy(estimate) / size, d_power):
-        fill(W.reshape(W.size), 0)
-        fill(estimate, 0)
+    y_power = energy(estimate) / size
+    if overshoots(peak, 4 * y_power, d_power):  # a block's mean is surer than one sample
+        if not kalman and relative_delta > 0:
+            clear(W)
+            clear(estimate)
+        elif y_power > 1e16 * max(peak[0], u_power):
+            estimate[0] = np.nan  # diverged, long before it would overflow
 
     for i in range(size):
         frame[i], frame[size + i] = 0, 0 if held[i] else desired[i] - estimate[i]
@@ -173,25 +179,48 @@ def _overlap_save(
     if kalman:
         if u_power > 0.01 * peak_power(level):
             _unlock(E, d_power / u_power, state)
-        _kalman_steps(steps, E, state)
+        _error_variances(spread, E, state)
+        _nlms_steps(steps, X, powers[0], 1.5, 0.0, 0.1)
     else:
-        _nlms_steps(steps, u_power * len(X) * size, size, tuning, state)
+        norm = follow_level(level, u_power * len(X) * size, size)
+        _nlms_steps(steps, X, powers[0], mu, delta + relative_delta * norm, 1e-6)
     for k in range(len(X)):
         for b in range(E.size):
-            step = steps[b] * variances[k, b] if kalman else steps[b]
+            step = steps[b]
+            if kalman:
+                # Variances kept bin by bin overlook G, and would diverge on a tone. So the step
+                # is capped by one of NLMS that whitens only mildly.
+                step = min(step, variances[k, b] / spread[b])
+                variances[k, b] *= 1 - 0.5 * share * step * abs2(X[k, b])
             gradient[b] = X[k, b].conjugate() * E[b] * step
         inverse_fft(frame, gradient, plan)
         fill(frame[min(size, n_taps - k // width * size) :], 0)
         fft(gradient, frame, plan)
         add_scaled(W[k], 1.0, gradient)
-    if kalman:
-        _update_variances(steps, share, tuning[3], state)
+        for b in range(E.size if kalman else 0):
+            variances[k, b] = kept * variances[k, b] + (1 - kept) * abs2(W[k, b])
 
 
 @compiled(inline=True)
-def _nlms_steps(steps: Array, norm: float, size: int, tuning: Any, state: Any) -> None:
-    mu, delta, relative_delta, _ = tuning
-    _, X, _, powers, level, _ = state
+def _level_off(steps: Array) -> None:
+    """Lower each bin's step to at most twice its neighbours'.
+
+    G spreads each bin's update over the others. Were the step beside a tone much larger than the
+    step on it, the filter would diverge.
+    """
+    n = steps.size
+    ring = n % 2 == 0  # a full spectrum, of a complex signal
+    for b in range(1 - n if ring else 1, n):  # twice round a ring, by way of negative indices
+        steps[b] = min(steps[b], 2 * steps[b - 1])
+    for b in range(n - 2, -n - 1 if ring else -1, -1):
+        steps[b] = min(steps[b], 2 * steps[b + 1])
+
+
+@compiled(inline=True)
+def _nlms_steps(
+    steps: Array, X: Array, powers: Array, mu: float, delta: float, least: float
+) -> None:
+    """Divide μ by each bin's power, to which ``least`` times the mean power is added."""
     fill(steps, 0)
     for k in range(len(X)):
         for b in range(steps.size):
@@ -200,20 +229,21 @@ def _nlms_steps(steps: Array, norm: float, size: int, tuning: Any, state: Any) -
     for b in range(steps.size):
         powers[b] = max(steps[b], 0.9 * powers[b] + 0.1 * steps[b])  # rises at once, falls slowly
         mean += powers[b] / steps.size
-    floor = 1e-6 * mean + 2 * (delta + relative_delta * follow_level(level, norm, size))
+    floor = least * mean + 2 * delta + 1e-290
     for b in range(steps.size):
         steps[b] = 2 * mu / (powers[b] + floor)
+    _level_off(steps)
 
 
 @compiled(inline=True)
 def _revise_variances(u_power: float, d_power: float, state: Any) -> None:
-    W, _, C, noise, prior, _ = state
+    W, _, C, powers, prior, _, _ = state
     weights, variances = W.reshape(W.size), C.reshape(C.size)
     afresh, added = revise_prior(prior, u_power, d_power)
     if afresh:
         fill(weights, 0)
         fill(variances, 0)
-        fill(noise, 0)
+        clear(powers[1])
     floor = 1e-3 * power_gain(prior) / len(W)  # keeps some doubt, so that it can follow a change
     for i in range(variances.size):
         variances[i] = max(variances[i] + added, floor)
@@ -226,7 +256,7 @@ def _unlock(E: Array, gain: float, state: Any) -> None:
     A muted microphone drives weights and variances to zero. What tells the echo's return from
     near-end speech is that its phase keeps in step with the input's; chance scores 0.01.
     """
-    W, X, C, _, _, coherence = state
+    W, X, C, _, _, coherence, _ = state
     if gain < 30 * energy(W.reshape(W.size)) / E.size:
         return
     for k in range(len(X)):
@@ -235,31 +265,17 @@ def _unlock(E: Array, gain: float, state: Any) -> None:
             coherence[k, b] = 0.98 * coherence[k, b] + product * (0.02 / (abs(product) + 1e-290))
         if energy(coherence[k]) > 0.06 * E.size + 0.5:
             fill(C.reshape(C.size), gain)
-            fill(coherence.reshape(coherence.size), 0)
+            clear(coherence)
 
 
 @compiled(inline=True)
-def _kalman_steps(steps: Array, E: Array, state: Any) -> None:
-    """Find the factor common to all partitions; each multiplies it by its own variance."""
-    _, X, C, noise, _, _ = state
+def _error_variances(spread: Array, E: Array, state: Any) -> None:
+    """The variance that the model expects of the error in each bin."""
+    _, X, C, powers, _, _, _ = state
+    noise = powers[1]
     for b in range(E.size):
         noise[b] = 0.5 * noise[b] + 0.5 * abs2(E[b])
-        steps[b] = 2 * noise[b]
+        spread[b] = 2 * noise[b] + 1e-290
     for k in range(len(X)):
         for b in range(E.size):
-            steps[b] += C[k, b] * abs2(X[k, b])
-    # G spreads each bin's step over the others, so an empty bin must not take a huge one.
-    floor = 0.0
-    for b in range(E.size):
-        floor += 1e-3 * steps[b] / E.size
-    for b in range(E.size):
-        steps[b] = 1 / (steps[b] + floor) if floor > 1e-290 else 0.0
-
-
-@compiled(inline=True)
-def _update_variances(steps: Array, share: float, kept: float, state: Any) -> None:
-    W, X, C, _, _, _ = state
-    for k in range(len(X)):
-        for b in range(steps.size):
-            learned = 0.5 * share * steps[b] * C[k, b] * abs2(X[k, b])
-            C[k, b] = kept * (1 - learned) * C[k, b] + (1 - kept) * abs2(W[k, b])
+            spread[b] += C[k, b] * abs2(X[k, b])

@@ -17,7 +17,7 @@ from siglearn.core.arrays import aligned_zeros
 from siglearn.core.compiled import compiled
 from siglearn.core.parameters import check_memory
 from siglearn.core.typing import Array
-from siglearn.core.vectors import abs2, copy, energy, fill
+from siglearn.core.vectors import abs2, clear, copy, energy, fill
 
 _TRANSITIONS = (0.9999, 0.998, 0.98)  # a frame: a still room, a slow drift, a moving talker
 _N_FILTERS = len(_TRANSITIONS)
@@ -71,8 +71,8 @@ def run_bank(references: Array, Y: Array, learn: bool, scratch: Any, state: Any)
         afresh, added = revise_prior(prior, x_power, y_power)
         for f in range(_N_FILTERS):
             if afresh:
-                fill(W[f].reshape(W[f].size), 0)
-                fill(P[f].reshape(P[f].size), 0)
+                clear(W[f])
+                clear(P[f])
                 copy(powers[f], powers[-1])
             for k in range(X.shape[1] if added else 0):
                 for b in range(Y.size):

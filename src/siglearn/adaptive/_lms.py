@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 
 from siglearn.adaptive._fft import fft_in_place, plan_fft
 from siglearn.adaptive._filter import FilterEngine, NanPolicy
-from siglearn.adaptive._level import Regularization, check_regularization, follow_level
+from siglearn.adaptive._level import Regularization, check_regularization, follow_level, overshoots
 from siglearn.adaptive._transversal import Rule, Taps, TransversalFilter
 from siglearn.core.arrays import as_finite
 from siglearn.core.compiled import compiled
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_choice, check_flag, check_number
 from siglearn.core.typing import Array, Scalar
-from siglearn.core.vectors import abs2, add_scaled_conj, dot, energy, like, scale
+from siglearn.core.vectors import abs2, add_scaled_conj, dot, energy, fill, like, scale
 
 _METHODS = ("standard", "sign_error", "fourth")
 _STANDARD, _SIGN_ERROR, _FOURTH = range(3)
@@ -49,12 +49,12 @@ class LMS(TransversalFilter):
         Divide the ``"fourth"`` update by ‖x‖²(‖x‖² + |e|²), which makes it stable for μ < 2.
     transform : {None, "dct", "dft"}
         Adapt on an orthonormal transform of the regressor, dividing each bin's step by that bin's
-        power. This speeds up learning on coloured input, and frees μ of units.
-    forgetting : float in (0, 1)
-        How slowly a transform's bin powers follow the signal.
+        power. This speeds up learning on coloured input, and frees the standard μ of units.
+    forgetting : float in (0, 1) or None
+        How slowly a transform's bin powers follow the signal. None is 1 − 1/L, and at least 0.9.
     regularization : float or "auto"
-        δ, for ``transform`` and ``normalize``. Bin powers start at δ and stay above δ / 100.
-        ``"auto"`` is 0.01 times the input's power.
+        δ, for ``transform`` and ``normalize``. Bin powers start at δ and stay above it.
+        ``"auto"`` follows the input's power, and gives a transform the restart of `NLMS`.
     constraint : (matrix, values) or None
         Hold ``matrix @ coef_ == values`` at every sample. With d = 0 this is a beamformer. A
         widely linear filter's matrix has the columns of ``coef_`` and then of ``conj_coef_``.
@@ -89,7 +89,7 @@ class LMS(TransversalFilter):
         method: Literal["standard", "sign_error", "fourth"] = "standard",
         normalize: bool = False,
         transform: Literal["dct", "dft"] | None = None,
-        forgetting: float = 0.9,
+        forgetting: float | None = None,
         regularization: Regularization = "auto",
         constraint: tuple[ArrayLike, ArrayLike] | None = None,
         widely_linear: bool = False,
@@ -140,7 +140,9 @@ class LMS(TransversalFilter):
         normalize = check_flag("normalize", self.normalize)
         mu = self._step_size(taps.size)
         decay = 1 - mu * check_number("leakage", self.leakage, "[0, inf)")
-        beta = check_number("forgetting", self.forgetting, "(0, 1)")
+        beta = max(0.9, 1 - 1 / taps.n_taps)  # a bin's own value changes about that slowly
+        if self.forgetting is not None:
+            beta = check_number("forgetting", self.forgetting, "(0, 1)")
         delta = check_regularization(self.regularization, auto=0.01, interval="(0, inf)")
         if decay <= 0:
             raise InputError(f"step_size × leakage must be below 1, but is {1 - decay:g}.")
@@ -274,14 +276,16 @@ def _transform_lms(x: Array, d: Scalar, learn: bool, constants: Any, state: Any)
     norm = energy(z)
     if not (learn and norm > 0):
         return y
+    if relative_delta > 0 and mu * z.size < 2 and overshoots(peak, abs2(y), abs2(d)):
+        fill(w, 0)
+        return like(x, 0)
     if _has_blown_up(y, d, x, peak):
         return like(x, np.nan)
     first = level[1] == 0
-    delta += relative_delta * follow_level(level, norm / z.size)
+    # An automatic δ is at least a tenth of the present mean, so that an onset cannot overshoot.
+    delta += relative_delta * max(follow_level(level, norm / z.size), 10 * norm / z.size)
     gain = mu * _shape_error(d - y, method, x)
     for i in range(z.size):
-        powers[i] = max(
-            beta * (delta if first else powers[i]) + (1 - beta) * abs2(z[i]), delta / 100
-        )
+        powers[i] = max(beta * (delta if first else powers[i]) + (1 - beta) * abs2(z[i]), delta)
         w[i] = decay * w[i] + gain * z[i].conjugate() * (1 / powers[i])
     return y

@@ -43,6 +43,7 @@ class RLS(TransversalFilter):
         β. The memory, 1 / (1 − β) samples, should exceed about 3L. With 1 it is ridge regression.
     regularization : float or "auto"
         δ. ``"auto"`` is 0.01 times the square of each input's first value that is not zero.
+        If an input then leaps by 40 dB and the output far exceeds d, the filter starts again.
     form : {"qr", "covariance", "lattice", "fast", "dcd"}
         - ``"qr"`` updates a triangular factor by rotations. It is the most robust; O(L²).
         - ``"covariance"`` is the textbook recursion on the inverse matrix; O(L²).

@@ -8,11 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from siglearn.adaptive._rls_prior import HEADROOM, Settings, hear, least_information, new_levels
+from siglearn.adaptive._rls_prior import (
+    HEADROOM,
+    Settings,
+    hear,
+    least_information,
+    new_levels,
+    was_misled,
+)
 from siglearn.adaptive._transversal import Rule, Taps
 from siglearn.core.compiled import compiled
 from siglearn.core.typing import Array, Scalar
-from siglearn.core.vectors import add_scaled, add_scaled_conj, dot, dot_conj, fill
+from siglearn.core.vectors import add_scaled, add_scaled_conj, clear, dot, dot_conj, fill, like
 
 
 def covariance_rule(taps: Taps, settings: Settings) -> Rule:
@@ -49,6 +56,10 @@ def _covariance_rls(x: Array, d: Scalar, learn: bool, constants: Any, state: Any
         if hear(levels, j, x, settings):
             for i in range(j, w.size, width):
                 P[i, i] = 1 / levels[j, 2]
+    if was_misled(levels, y, d, settings):
+        clear(w)
+        clear(P)
+        return like(x, 0)
     fill(z, 0)
     for i in range(w.size):  # z = P x*
         z[i] += dot_conj(P[i, i:], x[i:])

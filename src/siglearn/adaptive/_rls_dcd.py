@@ -4,11 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from siglearn.adaptive._rls_prior import HEADROOM, Settings, hear, least_information, new_levels
+from siglearn.adaptive._rls_prior import (
+    HEADROOM,
+    Settings,
+    hear,
+    least_information,
+    new_levels,
+    was_misled,
+)
 from siglearn.adaptive._transversal import Rule, Taps
 from siglearn.core.compiled import compiled
 from siglearn.core.typing import Array, Scalar
-from siglearn.core.vectors import add_scaled_conj, dot, like, scale
+from siglearn.core.vectors import add_scaled_conj, clear, dot, like, scale
 
 
 def dcd_rule(taps: Taps, settings: Settings, n_updates: int, n_bits: int, amplitude: float) -> Rule:
@@ -37,6 +44,11 @@ def _dcd_rls(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -> Sc
             for i in range(j, n, width):
                 k = (i + origin[0]) % n
                 phi[k, k] = levels[j, 2] * (beta ** -float(i) if shifts else 1.0)
+    if learn and was_misled(levels, y, d, settings):
+        clear(w)
+        clear(r)
+        clear(phi)
+        return like(x, 0)
     if shifts:
         origin[0] = _shift_in(phi, origin[0] % n, x, beta)
     else:

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from siglearn.adaptive._rls_prior import Settings, hear, least_information, new_levels
+from siglearn.adaptive._rls_prior import Settings, hear, least_information, new_levels, was_misled
 from siglearn.adaptive._transversal import Rule, Taps
 from siglearn.core.compiled import compiled
 from siglearn.core.errors import InputError
 from siglearn.core.typing import Array, Scalar
-from siglearn.core.vectors import abs2, add_scaled, dot, fill, like
+from siglearn.core.vectors import abs2, add_scaled, clear, dot, fill, like
 
 _FORWARD, _BACKWARD, _GAMMA = range(3)
 
@@ -54,6 +54,9 @@ def _fast_rls(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -> S
         _restart(levels[0, 2], beta, state)
     if levels[0, 2] == 0:
         return y
+    if learn and was_misled(levels, y, d, settings):
+        clear(w)
+        return like(x, 0)
     # The predictors take the input as zero before their last start.
     age[0] = min(age[0] + 1, n + 1)
     seen = x[: min(age[0], n)]

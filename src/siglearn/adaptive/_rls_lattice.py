@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from siglearn.adaptive._rls_prior import Settings, hear, least_information, new_levels
+from siglearn.adaptive._rls_prior import Settings, hear, least_information, new_levels, was_misled
 from siglearn.adaptive._transversal import Rule, Taps
 from siglearn.core.compiled import compiled
 from siglearn.core.errors import InputError
 from siglearn.core.typing import Array, Scalar
-from siglearn.core.vectors import abs2, like
+from siglearn.core.vectors import abs2, clear, like
 
 
 def lattice_rule(taps: Taps, settings: Settings) -> Rule:
@@ -58,6 +58,11 @@ def _lattice_rls(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -
         kb[m] += f.conjugate() * next_b * (old_gamma[m] / F[m])
         B[m], old_b[m], old_gamma[m] = new_B, b, gamma
         f, b, gamma = next_f, next_b, gamma * (kept / new_B)
+    if learn and was_misled(levels, y, d, settings):
+        clear(h)
+        clear(reflections)
+        clear(old_b)
+        return like(x, 0)
     return y
 
 

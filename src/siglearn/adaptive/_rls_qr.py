@@ -8,11 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from siglearn.adaptive._rls_prior import HEADROOM, Settings, hear, least_information, new_levels
+from siglearn.adaptive._rls_prior import (
+    HEADROOM,
+    Settings,
+    hear,
+    least_information,
+    new_levels,
+    was_misled,
+)
 from siglearn.adaptive._transversal import Rule, Taps
 from siglearn.core.compiled import compiled
 from siglearn.core.typing import Array, Scalar
-from siglearn.core.vectors import abs2, copy, dot, fill, like
+from siglearn.core.vectors import abs2, clear, copy, dot, fill, like
 
 
 def qr_rule(taps: Taps, settings: Settings) -> Rule:
@@ -72,6 +79,11 @@ def _qr_rls(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -> Sca
             fill(D[j::width], levels[j, 2])
     copy(v, x)
     y = _rotate_in(v, d, 1.0, settings[0], 0, state)
+    if was_misled(levels, y, d, settings):
+        clear(z)
+        clear(U)
+        clear(D)
+        return like(x, 0)
     for j in range(width):
         floor = least_information(levels[j], settings)
         for i in range(j, z.size, width):

@@ -64,6 +64,7 @@ class Stream(Estimator, Generic[E]):
 
     _engine: E | None = None
     _stale = False
+    _nested: tuple[tuple[Estimator, str, Any], ...] = ()
     _layout: Layout
     _started_with: dict[str, Any]
 
@@ -74,20 +75,17 @@ class Stream(Estimator, Generic[E]):
     def reset(self) -> Self:
         """Forget everything learned and heard, and keep the parameters."""
         learned = {name for name in vars(self) if name.endswith("_")}
-        for name in learned | {"_engine", "_stale", "_layout", "_started_with"} & vars(self).keys():
+        for name in (
+            learned
+            | {"_engine", "_stale", "_nested", "_layout", "_started_with"} & vars(self).keys()
+        ):
             delattr(self, name)
-        return self
-
-    def set_params(self, **params: Any) -> Self:
-        """Change parameters. Those that shape the state need a `reset` before the next chunk."""
-        super().set_params(**params)
-        self._mark_stale()  # a nested parameter does not pass through __setattr__
         return self
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
-        if not (name.startswith("_") or name.endswith("_")):
-            self._mark_stale()
+        if self._engine is not None and not (name.startswith("_") or name.endswith("_")):
+            self._stale = True
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._engine is not None
@@ -106,10 +104,6 @@ class Stream(Estimator, Generic[E]):
             # The state belongs to the parameters that it was built with, which may be older.
             self._engine = type(self)(**self._started_with)._build_from(self._layout, state)
 
-    def _mark_stale(self) -> None:
-        if self._engine is not None:
-            self._stale = True
-
     def _build_from(self, layout: Layout, state: dict[str, Any] | None) -> E:
         engine = self._build(layout)
         if state is not None:
@@ -121,6 +115,13 @@ class Stream(Estimator, Generic[E]):
         self._engine = engine = self._build_from(layout, state)
         self._layout, self._stale = layout, False
         self._started_with = copy.deepcopy(self.get_params(deep=False))
+        # A change to a model among the parameters does not pass through our __setattr__.
+        self._nested = tuple(
+            (part, name, value)
+            for part in self.get_params().values()
+            if isinstance(part, Estimator)
+            for name, value in part.get_params(deep=False).items()
+        )
         self.n_features_in_ = layout.n_inputs
         return engine
 
@@ -128,6 +129,9 @@ class Stream(Estimator, Generic[E]):
         """The engine, brought up to date with the parameters."""
         if self._engine is None:
             raise NotFittedError(f"This {type(self).__name__} has seen no data yet.")
+        for part, name, value in self._nested:
+            if vars(part)[name] is not value:
+                self._stale = True
         if not self._stale:
             return self._engine
         before = type(self)(**self._started_with).get_params()

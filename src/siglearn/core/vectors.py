@@ -123,3 +123,9 @@ def all_within(a: Array, limit: float) -> bool:
 def all_finite(a: Array) -> bool:
     """Whether no element is NaN or infinite."""
     return all_within(a, 1.7e308)
+
+
+@compiled(inline=True)
+def clear(target: Array) -> None:
+    """Zero a contiguous array of any shape."""
+    fill(target.reshape(target.size), 0)
