@@ -119,6 +119,7 @@ def test_a_bad_file_gives_one_line_and_no_output(run, name, cause):
         ([*CANCEL, "-o", "nowhere/out.wav"], "Cannot write nowhere/out.wav"),
         ([*CANCEL, "--report", "."], "is a folder"),
         ([*CANCEL, "-o", "out.txt"], "End it in .wav"),
+        ([*CANCEL, "-o", "out.xi"], "End it in .wav"),
         ([*CANCEL, "--method", "magic"], "one of echo-canceller"),
         ([*CANCEL, "--tail", "128"], "tail_seconds must be a number in [0.02, 2]"),
         ([*CANCEL, "--delay", "soon"], "--delay"),

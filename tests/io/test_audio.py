@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from siglearn import InputError
+from siglearn.datasets import make_call
 from siglearn.io._audio import open_audio, write_audio
 from siglearn.io._blocks import Window, resample
 from tests.signals import normal
@@ -65,6 +66,32 @@ def test_a_whole_file_is_read_and_a_truncated_one_refused(container):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(InputError, match="truncated"):
         list(open_audio(path).blocks())
+
+
+def speech_as(path):
+    soundfile.write(path, make_call(5.0, sample_rate=44_100, random_state=0).far, 44_100)
+    return bytearray(Path(path).read_bytes())
+
+
+def test_an_mp3_has_no_seams_between_blocks():
+    speech_as("a.mp3")
+    assert_allclose(
+        np.vstack(list(open_audio("a.mp3").blocks()))[:, 0], soundfile.read("a.mp3")[0], atol=1e-6
+    )
+
+
+def test_an_mp3_that_hides_its_length_is_refused_and_not_cut_short():
+    raw = speech_as("a.mp3")
+    Path("a.mp3").write_bytes(raw[raw.index(b"\xff\xfb", raw.index(b"Xing")) :])
+    with pytest.raises(InputError, match=r"only in part|truncated"):
+        list(open_audio("a.mp3").blocks())
+
+
+def test_a_flac_that_was_written_to_a_pipe_is_counted():
+    raw = speech_as("a.flac")
+    raw[22:26] = bytes(4)  # the low 32 bits of its length
+    Path("a.flac").write_bytes(raw)
+    assert open_audio("a.flac").n_frames == sum(map(len, open_audio("a.flac").blocks())) == 220_500
 
 
 @pytest.mark.parametrize("size", [0xFFFFFFFF, 0x7FFFFFFF, 0x7FFFF000])

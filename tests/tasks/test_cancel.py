@@ -53,6 +53,36 @@ def test_finds_an_echo_that_starts_late_in_the_recording():
     assert cancel().delay_seconds == 0.5
 
 
+def write_loop(period):
+    far = np.tile(0.1 * normal(np.random.default_rng(0), period), 160_000 // period)
+    soundfile.write("far.wav", far, RATE)
+    soundfile.write("mic.wav", 0.5 * np.pad(far, (3200, 0))[: len(far)], RATE)
+
+
+def test_looped_music_gets_the_least_delay_that_fits():
+    write_loop(12_000)
+    assert cancel().delay_seconds == 0.2
+
+
+def test_a_very_short_loop_is_cancelled_though_its_delay_is_known_only_to_a_period():
+    write_loop(4000)
+    assert round(cancel().delay_seconds * RATE) % 4000 == 3200
+    assert db(read("mic.wav").var() / read()[2 * RATE : -RATE].var()) > 25
+
+
+def test_dc_offsets_change_neither_the_cancelling_nor_its_figure():
+    call = write_call(double_talk=False)
+    far = call.far - call.far.mean()
+    mic = fftconvolve(far, call.echo_path)[: len(far)] + call.near
+    results = []
+    for offset in (0, 0.1):
+        soundfile.write("far.wav", far + offset, RATE)
+        soundfile.write("mic.wav", mic - offset, RATE)
+        results.append(cancel())
+    assert results[1].reduction_db > results[0].reduction_db - 3
+    assert results[1].notes == ["A DC offset of 0.1 was removed from the reference."]
+
+
 def test_follows_a_delay_that_jumps():
     call = write_call(20.0, delay_seconds=0.1, double_talk=False)
     soundfile.write("mic.wav", np.insert(call.microphone, 9 * RATE, np.zeros(RATE // 2)), RATE)

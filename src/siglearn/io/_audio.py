@@ -19,10 +19,18 @@ _FLOATS = ("FLOAT", "DOUBLE")
 _LOSSY = ("VORBIS", "OPUS", "MPEG_LAYER_III")
 _SUFFIXES = {"AIF": "AIFF", "OGA": "OGG", "OPUS": "OGG", "WAVE": "WAV"}
 _WAVS = ("WAV", "WAVEX", "RF64")
+# Some of libsndfile's other containers silently change the sample rate.
+_WRITTEN = (*_WAVS, "AIFF", "AU", "CAF", "FLAC", "MP3", "NIST", "OGG", "W64")
 
 # libsndfile reads what there is of a truncated file, and says so only in its log.
 _SIZE_MISMATCH = re.compile(r"(?:data|SSND|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)\)")
 _CUT_SHORT = re.compile(r"lacks an end-of-stream bit|truncated file")
+
+
+class _ForwardReader(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """False, or soundfile would seek after each read, which makes an MP3 decoder glitch."""
+        return False
 
 
 @dataclass(frozen=True)
@@ -36,9 +44,22 @@ class AudioFile:
     container: str
     sample_format: str
 
-    def window(self, sample_rate: int) -> Window:
-        """A new pass over the file, resampled to ``sample_rate`` if that is not its own."""
-        blocks = resample(self.blocks(), self.n_channels, self.sample_rate, sample_rate)
+    def gross_offsets(self) -> Array:
+        """Each channel's mean where that is over a quarter of its deviation, and otherwise zero."""
+        totals = np.zeros((2, self.n_channels))
+        for block in self.blocks():
+            totals += block.sum(axis=0), (block**2).sum(axis=0)
+        mean, power = totals / self.n_frames
+        return np.where(16 * mean**2 > power - mean**2, mean, 0.0)
+
+    def window(self, sample_rate: int, offsets: Array | float = 0.0) -> Window:
+        """A new pass over the file, less ``offsets``, and resampled if need be."""
+        blocks = resample(
+            (block - offsets for block in self.blocks()),
+            self.n_channels,
+            self.sample_rate,
+            sample_rate,
+        )
         return Window(blocks, self.n_channels)
 
     def blocks(self) -> Iterator[Array]:
@@ -54,6 +75,12 @@ class AudioFile:
                     )
                 done += len(block)
                 yield block
+            n_bytes_read = os.lseek(file.name, 0, os.SEEK_CUR)
+        if self.container == "MP3" and n_bytes_read < 0.98 * self.path.stat().st_size - 4096:
+            raise InputError(
+                f"{self.path} can be decoded only in part, as its header does not give its true "
+                "length. Convert it to WAV or FLAC."
+            )
         # The length in an MP3's header may be only an estimate.
         if done < self.n_frames * (0.98 if self.container == "MP3" else 1):
             raise _truncated(self.path)
@@ -70,11 +97,12 @@ def open_audio(path: FilePath) -> AudioFile:
                 raise _truncated(path)
         if _CUT_SHORT.search(file.extra_info):
             raise _truncated(path)
-        if not file.frames:
+        n_frames = file.frames
+        if n_frames >= 2**62:  # a FLAC file that was written to a pipe has to be counted
+            n_frames = sum(iter(lambda: len(file.read(_BLOCK)), 0))
+        if not n_frames:
             raise InputError(f"{path} is empty: it has a header but no samples.")
-        return AudioFile(
-            path, file.samplerate, file.channels, file.frames, file.format, file.subtype
-        )
+        return AudioFile(path, file.samplerate, file.channels, n_frames, file.format, file.subtype)
 
 
 def _truncated(path: Path) -> InputError:
@@ -90,7 +118,7 @@ def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
         raise InputError(f"{path} is empty: it has no bytes.")
     try:
         # By descriptor: through a Python file object, libsndfile's callbacks would swallow Ctrl-C.
-        with path.open("rb") as raw, soundfile.SoundFile(os.dup(raw.fileno())) as file:
+        with path.open("rb") as raw, _ForwardReader(os.dup(raw.fileno())) as file:
             yield file
     except soundfile.LibsndfileError as error:
         raise InputError(
@@ -107,10 +135,16 @@ def output_format(path: FilePath, like: AudioFile) -> tuple[str, str]:
     container = _SUFFIXES.get(suffix, suffix)
     if suffix == like.path.suffix[1:].upper() or (container == "WAV" and like.container in _WAVS):
         container = like.container
-    if container not in soundfile.available_formats() or container == "RAW":
+    if container not in _WRITTEN:
         raise InputError(
             f"Cannot tell an audio format from the name {path}. End it in .wav or .flac."
         )
+    if (
+        container in _WAVS
+        and like.container not in _WAVS
+        and like.n_frames * like.n_channels > 2**29
+    ):
+        container = "RF64"  # plain WAV ends at 4 GiB
     if suffix == "OPUS":
         return container, "OPUS"
     # libsndfile lists MP3 inside WAV as a format, and cannot write it.

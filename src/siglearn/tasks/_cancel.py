@@ -15,6 +15,7 @@ from siglearn.core.progress import Progress, no_progress
 from siglearn.core.stream import Layout
 from siglearn.core.typing import Array, FilePath
 from siglearn.io._audio import AudioFile, open_audio, output_format, write_audio
+from siglearn.io._blocks import Window
 from siglearn.io._output import atomic_output, check_distinct
 from siglearn.tasks._cancel_methods import choose_filter
 from siglearn.tasks._cancel_result import CancelResult, Tally, write_notes
@@ -96,9 +97,11 @@ def cancel(
         report_file = None if report is None else outputs.enter_context(atomic_output(report))
         with write_audio(audio_file, rate, mic.n_channels, container, sample_format) as write:
             schedules, source = _schedules(far, mic, delay_seconds, progress)
-            tally = Tally(rate)
-            for echo, rest in _filter_blocks(filters, far, mic, schedules, progress):
-                tally.add(echo, rest, n_saturated=write(rest))
+            # An offset is no sound. The microphone's goes round the filter, and stays.
+            tally, offsets, kept = Tally(rate), far.gross_offsets(), mic.gross_offsets()
+            windows = far.window(rate, offsets), mic.window(rate, kept)
+            for echo, rest in _filter_blocks(filters, *windows, mic, schedules, progress):
+                tally.add(echo, rest, n_saturated=write(rest + kept))
         result = CancelResult(
             reference=str(reference),
             mixture=str(mixture),
@@ -117,7 +120,7 @@ def cancel(
             echo_dominant_share=tally.n_dominant / tally.n_frames,
             echo_dominant_reduction_db=tally.dominant_reduction_db,
             n_saturated=tally.n_saturated,
-            notes=write_notes(far, mic, sample_format, schedules, source, tally),
+            notes=write_notes(far, mic, sample_format, schedules, source, tally, offsets),
         )
         if report_file is not None:
             from siglearn.tasks._cancel_report import render  # Matplotlib is slow to import
@@ -169,7 +172,8 @@ def _schedules(
 
 def _filter_blocks(
     filters: list[Any],
-    far: AudioFile,
+    references: Window,
+    microphones: Window,
     mic: AudioFile,
     schedules: list[list[Schedule]],
     progress: Progress,
@@ -179,7 +183,6 @@ def _filter_blocks(
     size, lead = segment_length(rate), round(_LEAD_SECONDS * rate)
     lags = [lag for row in schedules for schedule in row for lag in schedule.lags]
     latest, spread = max(lags), max(lags) - min(lags)
-    references, microphones = far.window(rate), mic.window(rate)
     to_drop = filters[0].latency
     progress("Compiling the filter (first run only)", 0.0)
     for start in itertools.count(0, size):

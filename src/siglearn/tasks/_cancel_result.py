@@ -29,8 +29,8 @@ class CancelResult:
     delay_source : {"found", "given", "default"}
         ``"default"`` means that no echo could be found, and the delay was taken as zero.
     reduction_db : float
-        10 log₁₀ of the mixture's energy over the output's. Near-end speech is in both, so the echo
-        itself fell by more wherever the near end talks.
+        10 log₁₀ of the mixture's energy over the output's, without any gross DC offset. Near-end
+        speech is in both, so the echo itself fell by more wherever the near end talks.
     echo_dominant_share, echo_dominant_reduction_db : float
         The share of 0.1 s stretches in which more was removed than kept, and the reduction over
         those alone. It leaves out near-end speech, but also any stretch where the filter failed.
@@ -95,9 +95,9 @@ class Tally:
         self.n_saturated += n_saturated
         for start in range(0, len(rest), self._stretch):
             removed, kept = (part[start : start + self._stretch] for part in (echo, rest))
-            energies = np.sum((removed + kept) ** 2), np.sum(kept**2)
+            energies = _energy(removed + kept), _energy(kept)
             self._all += energies
-            if np.sum(removed**2) > energies[1]:
+            if _energy(removed) > energies[1]:
                 self._dominant += energies
                 self.n_dominant += len(kept)
 
@@ -112,6 +112,10 @@ class Tally:
         return float(10 * np.log10(self._dominant[0] / self._dominant[1]))
 
 
+def _energy(stretch: Array) -> float:
+    return float(np.sum(stretch**2))
+
+
 def write_notes(
     far: AudioFile,
     mic: AudioFile,
@@ -119,12 +123,15 @@ def write_notes(
     schedules: list[list[Schedule]],
     source: str,
     tally: Tally,
+    offsets: Array,
 ) -> list[str]:
     """What the user should know about a run, a sentence each."""
     rate, notes = mic.sample_rate, []
     every = [schedule for row in schedules for schedule in row]
     if far.sample_rate != rate:
         notes.append(f"The reference was resampled from {far.sample_rate} Hz to {rate} Hz.")
+    if offsets.any():
+        notes.append(f"A DC offset of {abs(offsets).max():.2g} was removed from the reference.")
     shortfall = mic.n_frames / rate - far.n_frames / far.sample_rate
     if shortfall > MAX_DELAY_SECONDS:
         notes.append(
@@ -135,7 +142,7 @@ def write_notes(
             f"No echo was found within {MAX_DELAY_SECONDS:g} s of the reference, so the delay was "
             "taken as zero. If there is one, give its delay."
         )
-    if source == "found" and max(s.lags[0] for s in every) < 0:
+    if source == "found" and max(s.lags[0] for s in every) < -0.005 * rate:
         notes.append("The echo comes before the reference. Are the two files the wrong way round?")
     if moves := max(len(s.lags) - 1 for s in every):
         notes.append(f"The delay moved {moves} time(s), and the reference was realigned to it.")
@@ -149,7 +156,7 @@ def write_notes(
         )
     if tally.reduction_db < -1:
         notes.append(
-            "The output is louder than the mixture. Near-end speech upsets most filters; "
-            "echo-canceller withstands it."
+            "The output is louder than the mixture. Near-end speech or a large step can do that; "
+            "the method echo-canceller withstands the most."
         )
     return notes

@@ -65,7 +65,9 @@ def find_delays(
 def _phases(signals: Array, n_fft: int) -> Array:
     spectra = fft.rfft(signals.T, n_fft)
     size = abs(spectra)
-    # Bands that hold next to nothing, as in upsampled audio, are kept small.
+    # What holds next to nothing is kept small: the bins between the lines of a loop, which tell
+    # only of the segment's edges, and whole bands, as in upsampled audio.
+    size = np.maximum(size, uniform_filter1d(size, 65))
     return spectra / (size + 1e-3 * size.mean(axis=1, keepdims=True) + 1e-300)
 
 
@@ -125,6 +127,13 @@ class _Tracker:
     def _peak(self, scores: Array) -> tuple[float, int]:
         """The height of the highest peak, and the place of the first that comes close to it."""
         top = int(scores.argmax())
+        height = float(scores[top])
+        # A loop, such as music on hold, peaks once a period. The least true delay is the likeliest.
+        rivals = np.flatnonzero(
+            scores[self.reach - self.tolerance :] >= max(0.7 * height, _CERTAIN)
+        )
+        if len(rivals):
+            top = int(rivals[0]) + self.reach - self.tolerance
         first = max(top - self.early, 0)
         strong = scores[first : top + 1] >= min(max(scores[top] / 2, _CERTAIN), scores[top])
-        return float(scores[top]), first + int(strong.argmax())
+        return height, first + int(strong.argmax())
