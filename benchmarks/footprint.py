@@ -19,7 +19,7 @@ import re, siglearn
 siglearn.tasks.cancel("far.wav", "mic.wav", "clean.wav", report="report.html")
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
-_FIRST_CALL = "import siglearn; siglearn.adaptive.{}.process([1.0], [1.0])"
+_FIRST_CALL = "import siglearn; siglearn.adaptive.{}.process([1.0] * 2048, [1.0] * 2048)"
 
 
 def memory() -> Iterator[Row]:
