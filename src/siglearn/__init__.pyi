@@ -1,11 +1,16 @@
 from . import adaptive as adaptive
 from . import datasets as datasets
 from . import io as io
+from . import linear as linear
 from . import operators as operators
+from . import plot as plot
+from . import stats as stats
 from . import tasks as tasks
 from .core.errors import DivergenceError as DivergenceError
 from .core.errors import InputError as InputError
 from .core.errors import ModelFileError as ModelFileError
+from .core.errors import RankWarning as RankWarning
+from .core.iteration import ConvergenceWarning as ConvergenceWarning
 from .io import load as load
 from .io import save as save
 

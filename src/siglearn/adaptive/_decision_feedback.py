@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from siglearn.adaptive._filter import AdaptiveFilter, FilterEngine, NanPolicy, as_mask
+from siglearn.adaptive._filter import AdaptiveFilter, FilterEngine, NanPolicy
 from siglearn.adaptive._rls import RLS
 from siglearn.adaptive._transversal import Step, Taps, TransversalFilter
-from siglearn.core.arrays import as_finite, as_floats, double_of
-from siglearn.core.compiled import compiled, compiled_variant
+from siglearn.core.arrays import as_finite, as_floats, as_mask, double_of
+from siglearn.core.compiled import compiled_variant
 from siglearn.core.errors import InputError
-from siglearn.core.parameters import check_integer, check_memory
+from siglearn.core.parameters import check_constellation, check_integer, check_memory
 from siglearn.core.stream import Layout
-from siglearn.core.typing import Array, Scalar
-from siglearn.core.vectors import abs2, all_finite, push
+from siglearn.core.typing import Array
+from siglearn.core.vectors import all_finite, nearest, nearest_each, push
 
 
 class DecisionFeedbackEqualizer(AdaptiveFilter):
@@ -127,8 +127,8 @@ class DecisionFeedbackEqualizer(AdaptiveFilter):
 
     def decide(self, output: ArrayLike) -> Array:
         """The constellation point nearest to each output."""
-        points, values = self._points(), as_finite("output", output)
-        return points[_nearest_each(points, values.flatten())].reshape(values.shape)
+        points, values = check_constellation(self.constellation), as_finite("output", output)
+        return points[nearest_each(points, values.flatten())].reshape(values.shape)
 
     @property
     def coef_(self) -> Array:
@@ -161,18 +161,12 @@ class DecisionFeedbackEqualizer(AdaptiveFilter):
             weights.reshape(-1, n_forward + self.n_feedback_taps)[-conjugate], [n_forward]
         )
 
-    def _points(self) -> Array:
-        points = as_finite("constellation", self.constellation)
-        if points.ndim != 1 or len(points) < 2:
-            raise InputError(f"constellation must list at least two symbols, but is {points}.")
-        return points
-
     def _assemble(self, layout: Layout) -> FilterEngine:
         n_taps = check_integer("n_taps", self.n_taps)
         n_feedback = check_integer("n_feedback_taps", self.n_feedback_taps, minimum=0)
         delay = n_taps - 1 if self.delay is None else check_integer("delay", self.delay, minimum=0)
         check_memory(48 * delay, f"delay={delay}", "Lower it.")
-        points = self._points()
+        points = check_constellation(self.constellation)
         if points.imag.any() and layout.dtype.kind != "c":
             raise InputError("constellation is complex, but the data are real. Pass complex data.")
         rule_maker = RLS() if self.filter is None else self.filter
@@ -199,23 +193,6 @@ class DecisionFeedbackEqualizer(AdaptiveFilter):
             remedy=rule.remedy,
             parts=(clone(rule_maker), taps),
         )
-
-
-@compiled(inline=True)
-def _nearest(points: Array, y: Scalar) -> int:
-    best = 0
-    for i in range(1, points.size):
-        if abs2(points[i] - y) < abs2(points[best] - y):
-            best = i
-    return best
-
-
-@compiled
-def _nearest_each(points: Array, values: Array) -> Array:
-    indices = np.empty(values.size, np.int64)
-    for t in range(values.size):
-        indices[t] = _nearest(points, values[t])
-    return indices
 
 
 @cache
@@ -248,7 +225,7 @@ def _driver(step: Step, peek: Step) -> Callable[..., int]:
             push(known, training[t])
             symbol = symbols[-1]
             if not known[-1]:
-                symbol = points[_nearest(points, peek(x, symbol, False, rule_constants, state))]
+                symbol = points[nearest(points, peek(x, symbol, False, rule_constants, state))]
             output[t] = step(x, symbol, learn[t], rule_constants, state)
             error[t] = symbol - output[t]
             fed_back[0] = symbol

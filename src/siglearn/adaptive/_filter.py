@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from siglearn.core.arrays import as_floats, refuse_first
+from siglearn.core.arrays import as_floats, as_mask, refuse_first
 from siglearn.core.compiled import compiled
 from siglearn.core.errors import DivergenceError, InputError
 from siglearn.core.parameters import check_choice
@@ -20,8 +20,6 @@ NanPolicy: TypeAlias = Literal["raise", "omit"]
 
 # Beyond these magnitudes a sum of squares could overflow, and a filter would stop learning.
 _LARGEST = {"f": 1e15, "F": 1e15, "d": 1e60, "D": 1e60}
-
-_ALWAYS = np.ones(4096, np.bool_)  # shared by short chunks, to which every microsecond counts
 
 _SEEN, _SKIPPED, _STILL_TAINTED = range(3)
 
@@ -237,22 +235,6 @@ class AdaptiveFilter(Stream[FilterEngine]):
         if missing is not None:
             error[missing] = 0
         return output, error
-
-
-def as_mask(name: str, value: ArrayLike, n: int) -> Array:
-    """One bool for each of n samples, from one for all or from an array. Do not write to it."""
-    if value is True and n <= len(_ALWAYS):
-        return _ALWAYS[:n]
-    mask = np.empty(n, np.bool_)
-    if not isinstance(value, bool):
-        value = np.asarray(value)
-        if value.shape not in ((), (n,)) or (value.dtype != np.bool_ and value.size):
-            raise InputError(
-                f"{name} must be True, False or {n} bools, one a sample, "
-                f"but is {value.dtype} of shape {value.shape}."
-            )
-    mask[:] = value
-    return mask
 
 
 def _conform(array: Array, dtype: np.dtype) -> Array:

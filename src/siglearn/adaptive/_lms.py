@@ -10,10 +10,9 @@ from siglearn.adaptive._fft import fft_in_place, plan_fft
 from siglearn.adaptive._filter import FilterEngine, NanPolicy
 from siglearn.adaptive._level import Regularization, check_regularization, follow_level, overshoots
 from siglearn.adaptive._transversal import Rule, Taps, TransversalFilter
-from siglearn.core.arrays import as_finite
 from siglearn.core.compiled import compiled
 from siglearn.core.errors import InputError
-from siglearn.core.parameters import check_choice, check_flag, check_number
+from siglearn.core.parameters import check_choice, check_constraint, check_flag, check_number
 from siglearn.core.typing import Array, Scalar
 from siglearn.core.vectors import abs2, add_scaled_conj, dot, energy, fill, like, scale
 
@@ -184,15 +183,7 @@ def _orthonormalize(constraint: Any, taps: Taps) -> tuple[Array, Array]:
     """Rewrite a constraint as ``basis @ w == target``, with orthonormal rows in the order of x."""
     if constraint is None:
         return np.zeros((0, taps.size), taps.dtype), np.zeros(0, taps.dtype)
-    if not isinstance(constraint, tuple | list) or len(constraint) != 2:
-        raise InputError(f"constraint must be a pair (matrix, values), but is {constraint!r}.")
-    matrix = np.atleast_2d(as_finite("constraint[0]", constraint[0]))
-    values = np.atleast_1d(as_finite("constraint[1]", constraint[1]))
-    if values.ndim != 1 or matrix.shape != (len(values), taps.size):
-        raise InputError(
-            f"constraint needs a matrix of shape (m, {taps.size}) and m values, "
-            f"but has shapes {matrix.shape} and {values.shape}."
-        )
+    matrix, values = check_constraint(constraint, taps.size)
     if taps.dtype.kind != "c" and (np.iscomplexobj(matrix) or np.iscomplexobj(values)):
         raise InputError("constraint is complex, but the data are real. Pass complex data.")
     if np.linalg.matrix_rank(matrix) < len(values):

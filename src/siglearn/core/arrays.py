@@ -9,6 +9,7 @@ from siglearn.core.typing import Array
 FLOAT_TYPES = ("float32", "float64", "complex64", "complex128")
 
 _CLEARANCE = 1024  # bytes; more than one turn of any vectorised loop
+_ALWAYS = np.ones(4096, np.bool_)  # shared by short chunks, to which every microsecond counts
 _KEPT = frozenset(np.dtype(name) for name in FLOAT_TYPES)
 
 
@@ -42,6 +43,45 @@ def as_finite(name: str, values: ArrayLike) -> Array:
     array = as_floats(name, values)
     refuse_first(name, array, ~np.isfinite(array), "Every value must be finite.")
     return array
+
+
+def as_doubles(name: str, values: ArrayLike, *ndims: int, real: bool = False) -> Array:
+    """Finite numbers in double precision: at least one, in one of ``ndims`` dimensions if given."""
+    array = as_finite(name, values)
+    if ndims and array.ndim not in ndims:
+        raise InputError(
+            f"{name} must have {' or '.join(map(str, ndims))} dimension(s), "
+            f"but has shape {array.shape}."
+        )
+    if not array.size:
+        raise InputError(f"{name} is empty: it has shape {array.shape}.")
+    if real and array.dtype.kind == "c":
+        raise InputError(f"{name} must be real, but is complex.")
+    return array.astype(double_of(array.dtype), copy=False)
+
+
+def as_signal(name: str, values: ArrayLike) -> Array:
+    """One signal in double precision, from a sequence or from a table of one column."""
+    array = as_doubles(name, values, 1, 2)
+    if array.ndim == 2 and array.shape[1] != 1:
+        raise InputError(f"{name} must be one signal, of shape (n,), but has shape {array.shape}.")
+    return array.reshape(-1)
+
+
+def as_mask(name: str, value: ArrayLike, n: int) -> Array:
+    """One bool for each of n samples, from one for all or from an array. Do not write to it."""
+    if value is True and n <= len(_ALWAYS):
+        return _ALWAYS[:n]
+    mask = np.empty(n, np.bool_)
+    if not isinstance(value, bool):
+        value = np.asarray(value)
+        if value.shape not in ((), (n,)) or (value.dtype != np.bool_ and value.size):
+            raise InputError(
+                f"{name} must be True, False or {n} bools, one a sample, "
+                f"but is {value.dtype} of shape {value.shape}."
+            )
+    mask[:] = value
+    return mask
 
 
 def refuse_first(name: str, array: Array, bad: Array, expected: str) -> None:

@@ -11,10 +11,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 @overload
-def compiled(function: F, /, *, inline: bool = ..., reassoc: bool = ...) -> F: ...
+def compiled(
+    function: F, /, *, inline: bool = ..., reassoc: bool = ..., exact: bool = ...
+) -> F: ...
 @overload
-def compiled(*, inline: bool = ..., reassoc: bool = ...) -> Callable[[F], F]: ...
-def compiled(function: Any = None, /, *, inline: bool = False, reassoc: bool = False) -> Any:
+def compiled(*, inline: bool = ..., reassoc: bool = ..., exact: bool = ...) -> Callable[[F], F]: ...
+def compiled(
+    function: Any = None, /, *, inline: bool = False, reassoc: bool = False, exact: bool = False
+) -> Any:
     """Compile a function on first use, release the GIL in it, and cache it on disk.
 
     Parameters
@@ -28,12 +32,15 @@ def compiled(function: Any = None, /, *, inline: bool = False, reassoc: bool = F
     reassoc : bool
         Let sums be reordered, so that dot products vectorise. This corrupts compensated and
         log-domain sums. The other fast-math flags stay off, since they delete checks for NaN.
+    exact : bool
+        Round every operation as it is written, which error-free transformations rely on.
+        Otherwise a product may be fused with the sum that follows it.
     """
     if function is None:
-        return partial(compiled, inline=inline, reassoc=reassoc)
+        return partial(compiled, inline=inline, reassoc=reassoc, exact=exact)
     options = {
         "error_model": "numpy",
-        "fastmath": {"contract", "reassoc"} if reassoc else {"contract"},
+        "fastmath": not exact and ({"contract", "reassoc"} if reassoc else {"contract"}),
     }
     if inline:
         return register_jitable(forceinline=True, _nrt=False, **options)(function)

@@ -1,4 +1,4 @@
-"""The exceptions that siglearn raises."""
+"""The exceptions that siglearn raises, and a warning."""
 
 
 class InputError(ValueError):
@@ -11,3 +11,7 @@ class DivergenceError(InputError, ArithmeticError):
 
 class ModelFileError(InputError):
     """A model cannot be saved, or a model file cannot be read."""
+
+
+class RankWarning(UserWarning):
+    """The data do not determine every parameter. The message says what was returned instead."""

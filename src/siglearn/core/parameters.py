@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from siglearn.core.arrays import as_doubles, as_finite
 from siglearn.core.errors import InputError
-from siglearn.core.typing import Seed
+from siglearn.core.typing import Array, Seed
 
 MEMORY_LIMIT = 2 * 2**30
 """Bytes that one model's state, or one matrix built from a signal, may take."""
@@ -45,6 +46,28 @@ def check_flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be True or False, but is {value!r}.")
     return bool(value)
+
+
+def check_constraint(constraint: Any, n_weights: int) -> tuple[Array, Array]:
+    """Require a pair that stands for ``matrix @ weights == values``."""
+    if not isinstance(constraint, tuple | list) or len(constraint) != 2:
+        raise InputError(f"constraint must be a pair (matrix, values), but is {constraint!r}.")
+    matrix = np.atleast_2d(as_doubles("constraint[0]", constraint[0]))
+    values = np.atleast_1d(as_doubles("constraint[1]", constraint[1]))
+    if values.ndim != 1 or matrix.shape != (len(values), n_weights):
+        raise InputError(
+            f"constraint needs a matrix of shape (m, {n_weights}) and m values, "
+            f"but has shapes {matrix.shape} and {values.shape}."
+        )
+    return matrix, values
+
+
+def check_constellation(constellation: Any) -> Array:
+    """Require a list of the symbols that may be sent."""
+    points = as_finite("constellation", constellation)
+    if points.ndim != 1 or len(points) < 2:
+        raise InputError(f"constellation must list at least two symbols, but is {points}.")
+    return points
 
 
 def check_memory(n_bytes: float, what: str, remedy: str) -> None:

@@ -129,3 +129,22 @@ def all_finite(a: Array) -> bool:
 def clear(target: Array) -> None:
     """Zero a contiguous array of any shape."""
     fill(target.reshape(target.size), 0)
+
+
+@compiled(inline=True)
+def nearest(points: Array, y: Scalar) -> int:
+    """The index of the point nearest to y."""
+    best = 0
+    for i in range(1, points.size):
+        if abs2(points[i] - y) < abs2(points[best] - y):
+            best = i
+    return best
+
+
+@compiled
+def nearest_each(points: Array, values: Array) -> Array:
+    """`nearest` for each value."""
+    indices = np.empty(values.size, np.int64)
+    for t in range(values.size):
+        indices[t] = nearest(points, values[t])
+    return indices

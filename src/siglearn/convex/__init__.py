@@ -1,0 +1,1 @@
+"""Losses and solvers that the methods share. Nothing here is public."""

@@ -1,0 +1,9 @@
+from ._beamformer import MVDRBeamformer as MVDRBeamformer
+from ._beamformer import steering_vector as steering_vector
+from ._deconvolve import wiener_deconvolve as wiener_deconvolve
+from ._equalizer import LinearEqualizer as LinearEqualizer
+from ._generalized_linear import GeneralizedLinearModel as GeneralizedLinearModel
+from ._least_squares import LeastSquares as LeastSquares
+from ._ridge import Ridge as Ridge
+from ._total_least_squares import TotalLeastSquares as TotalLeastSquares
+from ._wiener import WienerFilter as WienerFilter

@@ -1,0 +1,140 @@
+"""Least squares with a penalty on the length of the coefficients, or a bound on it."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from scipy import linalg
+from scipy.optimize import brentq
+
+from siglearn.core.errors import InputError
+from siglearn.core.parameters import check_number
+from siglearn.core.typing import Array
+from siglearn.linear._regressor import Data, Estimate, Problem, RegressorWithErrors
+from siglearn.stats._least_norm import Solution, solve_triangle
+from siglearn.stats._ridge import RidgePath, solve_ridge
+from siglearn.stats._summary import row_blocks
+
+
+class Ridge(RegressorWithErrors):
+    """Ridge regression: least squares that trades a little bias for much less variance.
+
+        minimise Σ w |y − X coef − intercept|² + α‖coef‖²
+
+    One ``alpha`` means what it does in scikit-learn. This class adds complex data, errors, a bound
+    on the norm and `partial_fit`, and never forms XᴴX. The result depends on the units of the
+    columns, so standardise them. It costs O(np²), and a search of ``alpha`` about twice that.
+
+    Parameters
+    ----------
+    alpha : float, sequence of floats, or "auto"
+        α. Of a sequence, `fit` takes the value with the least exact leave-one-out error, one for
+        all targets. ``"auto"`` searches 25 values, 10⁻⁶ to 10⁶ times the mean eigenvalue of XᴴX.
+    radius : float or None
+        In place of ``alpha``, take the least α that keeps the norm of all of ``coef_`` within this.
+    fit_intercept : bool
+        The intercept is never penalised.
+    widely_linear : bool
+        Also regress on the conjugate of X.
+
+    Attributes
+    ----------
+    coef_, conj_coef_, intercept_, noise_var_, mse_, n_samples_seen_
+        As in `LeastSquares`.
+    coef_cov_ : ndarray
+        The scatter of ``coef_`` from one draw of the noise to another. It leaves out the bias.
+    alpha_ : float
+        The α that was used.
+    effective_dof_ : float
+        Σ s²/(s² + α), over the singular values of X.
+    alphas_, loo_mse_ : ndarray
+        After a search: the values tried, and their leave-one-out errors.
+
+    Examples
+    --------
+    >>> from siglearn.linear import Ridge
+    >>> Ridge(alpha=1).fit([[0], [1], [2], [3]], [1, 3, 2, 5]).coef_.round(4)
+    array([0.9167])
+    """
+
+    _stored = (*RegressorWithErrors._stored, "alpha", "effective_dof", "alphas", "loo_mse")
+
+    def __init__(
+        self,
+        alpha: float | Sequence[float] | Array | Literal["auto"] = 1.0,
+        *,
+        radius: float | None = None,
+        fit_intercept: bool = True,
+        widely_linear: bool = False,
+    ) -> None:
+        self.alpha = alpha
+        self.radius = radius
+        self.fit_intercept = fit_intercept
+        self.widely_linear = widely_linear
+
+    def _solve(self, problem: Problem, data: Data | None) -> tuple[Estimate, dict[str, Any]]:
+        A, B, noise = problem.A, problem.B, problem.noise
+        alphas, search = self._alphas(A), {}
+        alpha = float(alphas[0])
+        if self.radius is not None:
+            alpha = _alpha_within(problem, check_number("radius", self.radius, "(0, inf)"))
+        elif len(alphas) > 1:
+            if data is None:
+                raise InputError(
+                    "Searching alpha needs all the rows at once. Call fit, or give one alpha."
+                )
+            errors = _leave_one_out(problem, data, alphas)
+            alpha, search = float(alphas[errors.argmin()]), {"alphas": alphas, "loo_mse": errors}
+        x, G = solve_ridge(A, B, noise, alpha)
+        influence = A @ G
+        dof = float(np.sum(abs(influence) ** 2))
+        estimate = Estimate(x, problem.intercept(x), problem.rss(x), G @ influence.conj().T, dof)
+        if alpha == 0 and data is not None:
+            from siglearn.linear._refinement import refine  # predicting need not load Numba
+
+            estimate = refine(estimate._replace(root=G, dof=G.shape[1]), problem, data)
+        return estimate, {"alpha": alpha, "effective_dof": dof, **search}
+
+    def _alphas(self, A: Array) -> Array:
+        if isinstance(self.alpha, str) and self.alpha == "auto":
+            return np.logspace(-6, 6, 25) * (np.sum(abs(A) ** 2) / min(A.shape) or 1.0)
+        values = np.array(self.alpha, object).ravel().tolist() or [self.alpha]
+        return np.array([check_number("alpha", value, "[0, inf)") for value in values])
+
+
+def _plain(problem: Problem) -> Solution:
+    return solve_triangle(problem.A, problem.B, problem.noise)
+
+
+def _alpha_within(problem: Problem, radius: float) -> float:
+    plain = _plain(problem)
+    if linalg.norm(plain.x) <= radius:
+        return 0.0
+    path = RidgePath.of(problem.A, problem.B, plain.inverse_root)
+
+    def excess(log_alpha: float) -> float:
+        return linalg.norm(path.coordinates(np.exp(log_alpha))) - radius
+
+    high = np.log(2 * linalg.norm(path.s[:, None] * path.projections) / radius)
+    low = 2 * np.log(path.s.min()) - 40
+    return float(np.exp(brentq(excess, low, high, xtol=1e-14))) if excess(low) > 0 else 0.0
+
+
+def _leave_one_out(problem: Problem, data: Data, alphas: Array) -> Array:
+    """The weighted mean of |e / (1 − h)|², where h is a row's leverage."""
+    summary, p = problem.summary, problem.A.shape[1]
+    path = RidgePath.of(problem.A, problem.B, _plain(problem).inverse_root)
+    mean = summary.mean * problem.centered
+    shrinkage = 1 / (path.s[:, None] ** 2 + alphas)
+    solutions = np.hstack([path.coordinates(alpha) for alpha in alphas])
+    totals = np.zeros(len(alphas))
+    for rows in row_blocks(len(data.y), p + solutions.shape[1]):
+        w = np.ones(rows.stop - rows.start) if data.weights is None else data.weights[rows]
+        scores = (np.hstack([part[rows] for part in data.regressors]) - mean[:p]) @ path.axes
+        kept = 1 - w[:, None] * (abs(scores) ** 2 @ shrinkage + problem.centered / summary.weight)
+        fitted = (scores @ solutions).reshape(len(w), len(alphas), -1)
+        squares = np.mean(abs((data.targets[rows] - mean[p:])[:, None] - fitted) ** 2, axis=2)
+        # A row that alone decides its own fit cannot be predicted from the others.
+        totals += w @ (squares / np.maximum(kept, 1e-12) ** 2)
+        totals[(kept < 1e-12).any(axis=0)] = np.inf
+    return totals / summary.weight

@@ -1,0 +1,5 @@
+"""Figures of signals, curves and images. None of them needs a display."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

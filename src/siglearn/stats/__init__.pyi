@@ -1,0 +1,17 @@
+from ._arma import ARMA as ARMA
+from ._autoregressive import AutoRegressive as AutoRegressive
+from ._bias_variance import bias_variance as bias_variance
+from ._circularity import circularity as circularity
+from ._correlation import autocorrelation as autocorrelation
+from ._correlation import cross_correlation as cross_correlation
+from ._correlation import power_spectrum as power_spectrum
+from ._cramer_rao import cramer_rao_bound as cramer_rao_bound
+from ._cumulants import cumulant_tensor as cumulant_tensor
+from ._cumulants import edgeworth_pdf as edgeworth_pdf
+from ._dirichlet_categorical import DirichletCategorical as DirichletCategorical
+from ._gamma_poisson import GammaPoisson as GammaPoisson
+from ._information import mutual_information as mutual_information
+from ._levinson import levinson as levinson
+from ._maximum_entropy import maximum_entropy as maximum_entropy
+from ._multivariate_normal import MultivariateNormal as MultivariateNormal
+from ._normal_inverse_wishart import NormalInverseWishart as NormalInverseWishart
