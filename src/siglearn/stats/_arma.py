@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy import linalg
-from scipy.signal import lfilter, lfiltic
+from scipy.signal import lfilter
 
 from siglearn.core.arrays import FLOAT_TYPES, as_doubles, as_floats, as_signal, refuse_first
 from siglearn.core.errors import InputError
@@ -14,7 +14,8 @@ from siglearn.core.estimator import Specification
 from siglearn.core.parameters import check_choice, check_integer, check_number, check_random_state
 from siglearn.core.typing import Array, Seed
 from siglearn.stats._correlation import frequency_response
-from siglearn.stats._levinson import ar_to_reflection, reflection_to_ar
+from siglearn.stats._levinson import reflection_to_ar, step_down
+from siglearn.stats._summary import EPS
 
 _MAX_BURN_IN = 50_000_000
 
@@ -60,40 +61,42 @@ class ARMA(Specification):
 
     @property
     def is_stable(self) -> bool:
-        """Whether every root of ``ar`` is inside the unit circle, so that u can be stationary."""
-        return ar_to_reflection(self._checked()[0]) is not None
+        """Whether every root of ``ar`` is inside the unit circle, by more than rounding."""
+        return _radius(self._checked()[0]) < 1
 
     @property
     def reflection(self) -> Array:
         """The reflection coefficients of ``ar``, which must be stable."""
-        return self._reflection("reflection")
+        a = self._checked()[0]
+        _stable_radius(a, "reflection")
+        return step_down(a)[0, 1:].conj()
 
     def power_spectrum(self, omega: ArrayLike) -> Array:
         """σ²|B(ω)|²/|A(ω)|², at frequencies in radians a sample. It is infinite at a unit root."""
         a, b, noise_var = self._checked()
         zeros, poles = (abs(frequency_response(taps, omega)) ** 2 for taps in (b, a))
-        with np.errstate(divide="ignore"):
-            return noise_var * zeros / poles
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(poles > 0, noise_var * zeros / poles, np.inf)[()]
 
     def autocorrelation(self, max_lag: int) -> Array:
         """The exact r(k) = E[u(n) u*(n − k)], at the lags 0…``max_lag``."""
         n = check_integer("max_lag", max_lag, minimum=0) + 1
         a, b, noise_var = self._checked()
-        self._reflection("An autocorrelation")
-        m = max(len(a), len(b))
-        psi = lfilter(b, a, np.eye(1, len(b))[0])
-        right = np.pad(noise_var * np.correlate(b, psi, "full")[len(b) - 1 :], (0, m - len(b)))
-        # Σᵢ aᵢ r(k − i) = right(k), where r(−k) = r*(k) makes it linear over the reals alone.
-        padded = np.pad(a, (0, m - len(a)))
-        direct, mirrored = linalg.toeplitz(padded, np.zeros(m)), linalg.hankel(padded)
-        mirrored[:, 0] = 0
-        plus, minus = direct + mirrored, direct - mirrored
-        system = np.block([[plus.real, -minus.imag], [plus.imag, minus.real]])
-        real, imaginary = np.linalg.solve(system, np.r_[right.real, right.imag]).reshape(2, m)
-        r = real + 1j * np.r_[0, imaginary[1:]] if np.iscomplexobj(right) else real
-        if n <= m or len(a) == 1:
-            return np.pad(r, (0, n))[:n]
-        return np.r_[r, continue_recursion(a, r, n - m)]
+        _stable_radius(a, "An autocorrelation")
+        # Write u in the uncorrelated backward errors of η/A, and delay it one lattice step at a
+        # time. The Yule-Walker equations and their recursion lose every digit to crowded poles.
+        size = max(len(a), len(b))
+        backward = step_down(np.pad(a, (0, size - len(a))))
+        kappa, following = backward[0].conj(), np.r_[backward[0, 1:], 0]
+        powers = 1 / np.cumprod(1 - abs(following[::-1]) ** 2)[::-1]
+        ladder = delayed = linalg.solve_triangular(backward, np.pad(b, (0, size - len(b))))
+        r = np.empty(n, ladder.dtype)
+        for k in range(n):
+            r[k] = np.vdot(delayed, powers * ladder)
+            spill = np.cumsum((following * powers * delayed)[::-1])[::-1]
+            delayed = np.concatenate([[0], delayed[:-1]]) - kappa / powers * spill
+        r[0] = r[0].real
+        return noise_var * r
 
     def sample(
         self,
@@ -128,7 +131,7 @@ class ARMA(Specification):
         if burn_in != "auto":
             skip = check_integer("burn_in", burn_in, minimum=0)
         else:
-            skip = self._settling_time(a, b) if noise is None else max(len(noise) - n, 0)
+            skip = _settling_time(a, b) if noise is None else max(len(noise) - n, 0)
         if noise is None:
             parts = 2 if kind.kind == "c" else 1
             draws = check_random_state(random_state).standard_normal((n + skip) * parts)
@@ -149,28 +152,26 @@ class ARMA(Specification):
             )
         return a, b, check_number("noise_var", self.noise_var, "[0, inf)")
 
-    def _reflection(self, what: str) -> Array:
-        reflection = ar_to_reflection(self._checked()[0])
-        if reflection is None:
-            raise InputError(f"{what} needs a stable ar, with every root inside the unit circle.")
-        return reflection
 
-    def _settling_time(self, a: Array, b: Array) -> int:
-        self._reflection('burn_in="auto"')
-        radius = abs(np.roots(a)).max(initial=0.0)
-        if radius**_MAX_BURN_IN > 1e-8:
-            raise InputError(
-                f"ar has a root of magnitude {radius:.12g}, and would take over "
-                f"{_MAX_BURN_IN:,} samples to settle. Give burn_in."
-            )
-        # The order counts too, since repeated roots die away more slowly than one.
-        return len(b) - 1 + (math.ceil(math.log(1e-8, radius)) + len(a) if radius else 0)
+def _radius(a: Array) -> float:
+    """The largest magnitude of a root; at least 1 if rounding a could put one on the circle."""
+    roots = np.roots(a)
+    nearest = abs(frequency_response(a, np.angle(np.r_[1, roots]))).min()
+    return float(abs(roots).max(initial=nearest < 64 * EPS * abs(a).sum()))
 
 
-def continue_recursion(a: Array, past: Array, n: int) -> Array:
-    """The next n values that satisfy Σᵢ aᵢ x(k − i) = 0."""
-    if len(a) == 1:
-        return np.zeros(n, past.dtype)
-    # lfiltic keeps the imaginary parts only if the polynomial's type has them.
-    a = a.astype(np.result_type(a, past))
-    return lfilter([1], a, np.zeros(n), zi=lfiltic(np.ones(1, a.dtype), a, past[::-1]))[0]
+def _stable_radius(a: Array, what: str) -> float:
+    if (radius := _radius(a)) >= 1:
+        raise InputError(f"{what} needs a stable ar, with every root inside the unit circle.")
+    return radius
+
+
+def _settling_time(a: Array, b: Array) -> int:
+    radius = _stable_radius(a, 'burn_in="auto"')
+    if radius**_MAX_BURN_IN > 1e-8:
+        raise InputError(
+            f"ar has a root of magnitude {radius:.12g}, and would take over "
+            f"{_MAX_BURN_IN:,} samples to settle. Give burn_in."
+        )
+    # The order counts too, since repeated roots die away more slowly than one.
+    return len(b) - 1 + (math.ceil(math.log(1e-8, radius)) + len(a) if radius else 0)

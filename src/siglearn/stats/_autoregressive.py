@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.signal import lfilter
+from scipy.signal import lfilter, lfiltic
 
 from siglearn.core.arrays import as_signal
 from siglearn.core.errors import InputError
@@ -13,7 +13,7 @@ from siglearn.core.estimator import BatchEstimator
 from siglearn.core.parameters import check_choice, check_flag, check_integer
 from siglearn.core.tables import check_values, r_squared
 from siglearn.core.typing import Array
-from siglearn.stats._arma import ARMA, continue_recursion
+from siglearn.stats._arma import ARMA
 from siglearn.stats._correlation import autocorrelation
 from siglearn.stats._levinson import levinson, reflection_to_ar
 
@@ -121,7 +121,7 @@ class AutoRegressive(BatchEstimator):
         past = self.history_ if history is None else as_signal("history", history)
         if len(past) < self.order_:
             raise InputError(f"history needs {self.order_} samples, but has {len(past)}.")
-        mean = self.mean_ + continue_recursion(self.ar_, past - self.mean_, n)
+        mean = self.mean_ + _continue_recursion(self.ar_, past - self.mean_, n)
         if not return_std:
             return mean
         impulse = lfilter([1], self.ar_, np.eye(1, n)[0])
@@ -146,3 +146,12 @@ class AutoRegressive(BatchEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.one_d_array, tags.input_tags.two_d_array = True, False
         return tags
+
+
+def _continue_recursion(a: Array, past: Array, n: int) -> Array:
+    """The next n values that satisfy Σᵢ aᵢ x(k − i) = 0."""
+    if len(a) == 1:
+        return np.zeros(n, past.dtype)
+    # lfiltic keeps the imaginary parts only if the polynomial's type has them.
+    a = a.astype(np.result_type(a, past))
+    return lfilter([1], a, np.zeros(n), zi=lfiltic(np.ones(1, a.dtype), a, past[::-1]))[0]

@@ -9,6 +9,7 @@ from scipy import fft
 from siglearn.core.arrays import as_doubles, as_signal
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_choice, check_flag, check_integer
+from siglearn.core.tables import check_values
 from siglearn.core.typing import Array
 
 _DIRECT_LAGS = 128
@@ -192,7 +193,7 @@ def remove_mean(signals: Array) -> Array:
 
 
 def _signals(name: str, values: ArrayLike, demean: bool, axis: int) -> Array:
-    array = np.atleast_1d(as_doubles(name, values))
+    array = check_values(name, np.atleast_1d(as_doubles(name, values)))
     if check_integer("axis", axis, minimum=-array.ndim) >= array.ndim:
         raise InputError(f"axis is {axis}, but {name} has shape {array.shape}.")
     array = np.moveaxis(array, axis, -1)

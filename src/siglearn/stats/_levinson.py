@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from siglearn.core.arrays import as_doubles
+from siglearn.core.arrays import as_doubles, as_floats
 from siglearn.core.errors import InputError, RankWarning
 from siglearn.core.parameters import check_integer
 from siglearn.core.typing import Array
@@ -77,13 +77,15 @@ def levinson(r: ArrayLike, p: ArrayLike | None = None, *, order: int | None = No
     a, kappa, powers = np.zeros(n, lags.dtype), np.zeros(n - 1, lags.dtype), np.zeros(n)
     a[0], powers[0] = 1, lags[0].real
     h, ladder = np.zeros((2, n), lags.dtype if right is None else np.result_type(lags, right))
+    rounding = (n * EPS + float(np.finfo(as_floats("r", r).dtype).eps)) * powers[0]
     for m in range(n):
         earlier = lags[m:0:-1]
         if m:
-            kappa[m - 1] = -(a[:m] @ earlier) / powers[m - 1]
+            k = -(a[:m] @ earlier) / powers[m - 1]
+            kappa[m - 1] = k / max(abs(k), 1)
             step_up(a[: m + 1], kappa[m - 1])
-            powers[m] = powers[m - 1] * (1 - abs(kappa[m - 1]) ** 2)
-            if _is_spent(powers, m, a, kappa[m - 1]):
+            powers[m] = powers[m - 1] * (1 - abs(k) ** 2)
+            if _is_spent(powers, m, rounding * np.vdot(a, a).real, k):
                 powers[m] = 0
                 break
         if right is not None:
@@ -92,9 +94,8 @@ def levinson(r: ArrayLike, p: ArrayLike | None = None, *, order: int | None = No
     return Levinson(a, kappa, powers, *((None, None) if right is None else (h, ladder)))
 
 
-def _is_spent(powers: Array, m: int, a: Array, kappa: complex) -> bool:
+def _is_spent(powers: Array, m: int, rounding: float, kappa: complex) -> bool:
     """Whether the error power at order m is only rounding, which grows with the predictor."""
-    rounding = len(powers) * EPS * powers[0] * np.vdot(a, a).real
     if powers[m] > rounding:
         return False
     if powers[m] < -max(100 * rounding, 1e-7 * powers[0]):
@@ -121,12 +122,15 @@ def reflection_to_ar(reflection: Array) -> Array:
     return a
 
 
-def ar_to_reflection(a: Array) -> Array | None:
-    """The reflection coefficients of a polynomial that starts with 1; None if it is not stable."""
-    reflection = np.zeros(len(a) - 1, a.dtype)
-    for m in reversed(range(len(reflection))):
-        kappa = reflection[m] = a[-1]
-        if abs(kappa) >= 1 - 4 * len(reflection) * EPS:
-            return None
-        a = (a - kappa * a[::-1].conj())[:-1] / (1 - abs(kappa) ** 2)
-    return reflection
+def step_down(a: Array) -> Array:
+    """The prediction-error filters of every order up to that of a stable ``a``.
+
+    Column m is the one of order m, reversed and conjugated: the backward predictor. Its first entry
+    is the conjugate of κₘ.
+    """
+    backward = np.zeros((len(a), len(a)), a.dtype, order="F")
+    while len(a):
+        backward[: len(a), len(a) - 1] = mirrored = a[::-1].conj()
+        a = (a - a[-1] * mirrored)[:-1]
+        a = a / a[:1]
+    return backward
