@@ -9,10 +9,9 @@ from scipy.special import entr, logsumexp, softmax
 from siglearn.core.arrays import as_doubles
 from siglearn.core.errors import InputError
 from siglearn.core.iteration import Monitor
-from siglearn.core.newton import damped_newton
 from siglearn.core.typing import Array
 from siglearn.stats._least_norm import solve_triangle
-from siglearn.stats._summary import Summary
+from siglearn.stats._summary import EPS, Summary
 
 
 class MaximumEntropy(NamedTuple):
@@ -49,10 +48,11 @@ def maximum_entropy(
     features : array of shape (n_points,) or (n_points, k)
         F: the value of each function at each point.
     targets : number or array of shape (k,)
-        t: their expectations. It must lie strictly inside the convex hull of the rows of F.
+        t: their expectations. It must lie inside the convex hull of the rows of F, and not on its
+        boundary.
     max_iter : int
     tol : float
-        On the relative length of a step.
+        On the error of the expectations, in standard deviations of the features.
 
     Returns
     -------
@@ -70,31 +70,40 @@ def maximum_entropy(
     F, t = F.reshape(len(F), -1), as_doubles("targets", targets, 0, 1, real=True).reshape(-1)
     if len(t) != F.shape[1]:
         raise InputError(f"features has {F.shape[1]} column(s), but targets has {len(t)} value(s).")
-    summary = Summary.of(F)
-    root, noise = summary.root, summary.noise(summary.root)
-    whitener = solve_triangle(root, root[:, :0], noise).inverse_root
-    # Where features are redundant, the targets must be redundant in the same way.
-    gap = t - summary.mean
-    unmet = abs(gap - gap @ whitener @ (root @ whitener).T @ root)
-    whitener = whitener * np.sqrt(len(F))
-    Z = (F - t) @ whitener
-
-    def derivatives(x: Array) -> tuple[Array, Array]:
-        probs = softmax(Z @ x)
-        centered = Z - probs @ Z
-        return probs @ Z, centered.T * probs @ centered
-
-    start = np.zeros(Z.shape[1])
-    x, _, bounded = damped_newton(lambda x: logsumexp(Z @ x), derivatives, start, monitor)
-    redundant = Z.shape[1] < len(t) and (unmet > 1e-8 * abs(F).max(axis=0)).any()
-    if redundant or not bounded or logsumexp(Z @ x) < 0:
-        raise InputError(
-            f"No distribution that gives every point some probability has the targets {t}. They "
-            "must lie strictly inside the convex hull of the rows of features."
-        )
-    monitor.warn_if_early("maximum_entropy")
-    probs = softmax(Z @ x)
-    entropy = float(entr(probs).sum())
-    return MaximumEntropy(
-        probs, whitener @ x, entropy, monitor.objective, monitor.n_iter, monitor.converged
+    gaps, multipliers, probs = F - t, np.zeros(len(t)), np.full(len(F), 1 / len(F))
+    W = _whitener(F, probs)
+    rank, centered, miss, size = W.shape[1], F - probs @ F, probs @ gaps, abs(F).max(axis=0)
+    inside = (abs(miss) <= 2 * size).all()
+    if inside and rank < len(t):
+        # Where features are redundant, the targets must be redundant in the same way.
+        inside = (abs(miss - miss @ W @ (centered @ W).T @ centered / len(F)) <= 1e-8 * size).all()
+    value, Z = np.log(len(F)), gaps @ W
+    while inside:
+        # Whitening afresh at each step makes the Hessian the identity, however narrow p becomes.
+        gradient = probs @ Z
+        step, fall = -W @ gradient, gradient @ gradient / 4
+        while (trial := logsumexp(gaps @ (multipliers + step))) > value - fall + 1e-12:
+            step, fall = step / 2, fall / 2
+        multipliers, value = multipliers + step, trial
+        probs = softmax(gaps @ multipliers)
+        W = _whitener(F, probs)
+        Z, rounding = gaps @ W, 4 * EPS * (probs @ abs(F)) @ abs(W)
+        # The dual never falls below an entropy. On the boundary, p drains onto a face through t.
+        inside = value >= 0 and W.shape[1] == rank and (probs @ abs(Z) > 1e-8 + 8 * rounding).all()
+        if inside and monitor.stops(value, (abs(probs @ Z) - rounding).max(initial=0.0)):
+            monitor.warn_if_early("maximum_entropy")
+            entropy, history = float(entr(probs).sum()), monitor.objective
+            return MaximumEntropy(
+                probs, multipliers, entropy, history, monitor.n_iter, monitor.converged
+            )
+    raise InputError(
+        f"No distribution that gives every point some probability has the targets {t.tolist()}. "
+        "They must lie strictly inside the convex hull of the rows of features."
     )
+
+
+def _whitener(F: Array, probs: Array) -> Array:
+    """W of shape (k, rank) such that the rows of FW have unit covariance under ``probs``."""
+    summary = Summary.of(F, weights=probs)
+    root = summary.root
+    return solve_triangle(root, root[:, :0], summary.noise(root)).inverse_root
