@@ -51,9 +51,12 @@ def as_variances(name: str, value: ArrayLike, size: int) -> Array:
     return np.broadcast_to(variances, size)
 
 
-def eigen_root(name: str, matrix: Array) -> tuple[Array, Array, Array]:
-    """Scales d, orthonormal columns V and lengths s > 0, with matrix = (dVs)(dVs)ᴴ."""
-    scales = np.sqrt(abs(matrix.diagonal()))
+def eigen_root(name: str, matrix: Array, levels: Array | None = None) -> tuple[Array, Array, Array]:
+    """Scales d, orthonormal columns V and lengths s > 0, with matrix = (dVs)(dVs)ᴴ.
+
+    Rounding is judged against the variances ``levels``, which by default are the diagonal.
+    """
+    scales = np.sqrt(abs(matrix.diagonal() if levels is None else levels))
     units = np.where(scales > 0, scales, 1.0)
     values, axes = linalg.eigh(matrix / units / units[:, None], driver="evd")
     if values[0] < -_ROUNDING * max(values[-1], 1) or matrix[scales == 0].any():
@@ -65,9 +68,9 @@ def eigen_root(name: str, matrix: Array) -> tuple[Array, Array, Array]:
     return scales, axes[:, kept], np.sqrt(values[kept])
 
 
-def covariance_root(name: str, matrix: Array) -> Array:
+def covariance_root(name: str, matrix: Array, levels: Array | None = None) -> Array:
     """S of shape (p, rank) with SSᴴ equal to a semidefinite matrix."""
-    scales, axes, lengths = eigen_root(name, matrix)
+    scales, axes, lengths = eigen_root(name, matrix, levels)
     # Unlike the eigenvectors, this product has no arbitrary signs, so that a seed means one thing.
     root = axes * lengths @ axes.conj().T if len(lengths) == len(matrix) else axes * lengths
     return scales[:, None] * root
