@@ -78,18 +78,18 @@ def bias_variance(
     (4.0, 1.0, 0.0, 5.0)
     """
     noise_var, true = check_number("noise_var", noise_var, "[0, inf)"), as_doubles("truth", truth)
-    predicts = hasattr(estimates, "fit")
+    predicts = hasattr(type(estimates), "fit")  # a DataFrame has its columns as attributes
     if (sampler is not None, X is not None) != (predicts, predicts):
         raise InputError("An estimator needs both sampler and X, and an array needs neither.")
     if sampler is not None:
         rng, repeats = check_random_state(random_state), check_integer("n_repeats", n_repeats, 2)
         estimates = [clone(estimates).fit(*sampler(rng)).predict(X) for _ in range(repeats)]
     values = np.atleast_1d(as_doubles("estimates", estimates))
-    if true.shape != values.shape[1:]:
+    if true.squeeze().shape != values[0].squeeze().shape:
         raise InputError(
             f"truth has shape {true.shape}, but one estimate has shape {values.shape[1:]}."
         )
-    errors = values - true
+    errors = values - true.reshape(values.shape[1:])
     biases, variances = abs(errors.mean(axis=0)) ** 2, errors.var(axis=0)
     bias, variance = (float(v.mean() if predicts else v.sum()) for v in (biases, variances))
     return BiasVariance(bias, variance, noise_var, bias + variance + noise_var, biases, variances)

@@ -48,7 +48,7 @@ def cramer_rao_bound(
     ----------
     information : array of shape (k, k)
     jacobian : array of shape (n, k) or (n,)
-        D = ∂μ/∂θ. If it or ``noise_cov`` is complex, y is circular, and J is twice as large.
+        D = ∂μ/∂θ. If it or the matrix Σ is complex, y is circular, and J is twice as large.
     noise_cov : number, or array of shape (n,) or (n, n)
         Σ.
     cov_derivatives : array of shape (k, n, n)

@@ -37,7 +37,8 @@ class DirichletCategorical(UnivariateFamily):
         The prior, as a positive count for every category or for each.
     categories : array or None
         The labels, numbers or text. None is 0, 1, … if ``concentration`` is an array, and
-        otherwise whatever has been seen, sorted.
+        otherwise whatever has been seen, even with no weight, sorted. The prior then grows with
+        each new label, so list them to compare evidences.
 
     Attributes
     ----------

@@ -113,9 +113,15 @@ class NormalInverseWishart(ConjugateFamily):
     def predictive(self) -> Any:
         """The next row: a frozen ``scipy.stats.multivariate_t``, or ``multivariate_normal``."""
         mean, root, dof = self._predictive()
-        if math.isinf(dof):
-            return scipy.stats.multivariate_normal(mean, root.T @ root)
-        return scipy.stats.multivariate_t(mean, root.T @ root, dof)
+        try:
+            if math.isinf(dof):
+                return scipy.stats.multivariate_normal(mean, root.T @ root)
+            return scipy.stats.multivariate_t(mean, root.T @ root, dof)
+        except linalg.LinAlgError as error:
+            raise InputError(
+                "SciPy takes a covariance whose scales differ this much for singular. Use "
+                "score_samples, or bring the columns to like units."
+            ) from error
 
     def score_samples(self, X: ArrayLike) -> Array:
         """The log density of each row, were it the next."""
