@@ -8,7 +8,13 @@ from scipy.linalg import convolution_matrix
 
 from siglearn.core.arrays import as_doubles
 from siglearn.core.errors import InputError
-from siglearn.core.parameters import check_constellation, check_integer, check_memory, check_number
+from siglearn.core.parameters import (
+    check_choice,
+    check_constellation,
+    check_integer,
+    check_memory,
+    check_number,
+)
 from siglearn.core.typing import Array
 from siglearn.core.vectors import nearest_each
 from siglearn.linear._fir import FixedFilter, as_desired, as_lines
@@ -114,7 +120,8 @@ class LinearEqualizer(FixedFilter):
     def _delays(self, longest: int) -> range:
         if self.constellation is not None:
             check_constellation(self.constellation)
-        if isinstance(self.delay, str) and self.delay == "auto":
+        if isinstance(self.delay, str):
+            check_choice("delay", self.delay, ("auto",))
             return range(longest + 1)
         delay = check_integer("delay", self.delay, minimum=0)
         return range(delay, delay + 1)

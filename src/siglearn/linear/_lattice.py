@@ -4,22 +4,24 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.linalg import matmul_toeplitz
+from scipy.linalg import solve_triangular
 
 from siglearn.core.typing import Array
-from siglearn.stats._levinson import levinson
+from siglearn.stats._levinson import Levinson
 
 
-def design_lattice(r: Array, taps: Array, desired_power: float | None) -> dict[str, Any]:
-    """The lattice that whitens an input with the autocorrelation r, and the ladder for ``taps``."""
-    found = levinson(r, matmul_toeplitz((r, r.conj()), taps))
-    assert found.ladder is not None
-    gains = np.cumsum(abs(found.ladder) ** 2 * found.error_power)
+def design_lattice(found: Levinson, taps: Array, mse: float | None) -> dict[str, Any]:
+    """The lattice that whitens an input, with the ladder for ``taps``, whose error is ``mse``."""
+    ladder = found.ladder
+    if ladder is None:
+        responses = backward_errors(np.eye(1, len(taps))[0], found.reflection)
+        ladder = solve_triangular(np.column_stack(list(responses)), taps)
+    gains = np.cumsum(abs(ladder[:0:-1]) ** 2 * found.error_power[:0:-1])
     return {
         "reflection": found.reflection,
-        "ladder": found.ladder,
+        "ladder": ladder,
         "error_power": found.error_power,
-        "mse_path": None if desired_power is None else np.maximum(desired_power - gains, 0),
+        "mse_path": None if mse is None else mse + np.r_[gains[::-1], 0],
     }
 
 

@@ -1,7 +1,6 @@
 """The best fixed FIR filter from one signal to another."""
 
-import warnings
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,14 +9,14 @@ from scipy.signal import csd
 from sklearn.utils.metaestimators import available_if
 
 from siglearn.core.arrays import as_doubles, as_mask, refuse_first
-from siglearn.core.errors import InputError, RankWarning
+from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_choice, check_integer, check_memory, check_number
 from siglearn.core.typing import Array
 from siglearn.linear._fir import FixedFilter, as_desired, as_lines
 from siglearn.linear._lattice import backward_errors, design_lattice
-from siglearn.linear._wiener_hopf import DelayLineFit, shifted
+from siglearn.linear._wiener_hopf import DelayLineFit, convolve, shifted
 from siglearn.stats._correlation import as_lags, lagged_products
-from siglearn.stats._levinson import levinson
+from siglearn.stats._levinson import Levinson, levinson
 from siglearn.stats._summary import EPS
 
 _METHODS = ("covariance", "autocorrelation", "spectral")
@@ -30,7 +29,7 @@ class WienerFilter(FixedFilter):
 
     It identifies a system from its input and noisy output, denoises, predicts, and with `residual`
     cancels interference. Signals are taken as zero-mean. No method forms the delay matrix: all
-    cost O(N log N), and the covariance method O(L³) more, with 24L² bytes of up to 2 GiB.
+    cost O(N log N + L²), and the covariance method O(L³) more, with 24L² bytes of up to 2 GiB.
 
     Parameters
     ----------
@@ -41,7 +40,8 @@ class WienerFilter(FixedFilter):
     method : {"covariance", "autocorrelation", "spectral"}
         Least squares on the rows that lie wholly inside the signal, which is exact for an FIR
         system and alone takes several inputs or a mask. Or Levinson on the correlations, with an
-        edge bias of order L/N. Or the non-causal ratio of Welch spectra, with taps centred on 0.
+        edge bias of order L/N. Or the non-causal taps, centred on lag 0, that come nearest to the
+        ratio of Welch spectra where u has power.
     alpha : float
         α.
     form : {"transversal", "lattice"}
@@ -54,7 +54,7 @@ class WienerFilter(FixedFilter):
         The taps, one input after the other, and the lag of each tap of an input.
     delay_ : int
     mse_ : float
-        The mean square error over the data fitted.
+        The mean square error on the rows that lie wholly inside the signal and the mask.
     reflection_, ladder_, error_power_, mse_path_ : ndarray
         For a lattice: its coefficients, the power of each stage, and the error after each.
 
@@ -105,34 +105,28 @@ class WienerFilter(FixedFilter):
             raise InputError('Several inputs, or a mask, need method="covariance".')
         if self.form == "lattice" and (p > 1 or self.method == "spectral"):
             raise InputError('form="lattice" needs one input, and a method other than "spectral".')
-        used = shifted(as_mask("mask", True if mask is None else mask, n), delay, n)
+        ahead = n_taps // 2 if self.method == "spectral" else 0
+        lead = delay + ahead  # centred taps are causal ones that may be this late
+        used = shifted(as_mask("mask", True if mask is None else mask, n), lead, n)
         used[: n_taps - 1] = False
         if not used.any():
             raise InputError(
                 f"Of the {n} samples, none is left to learn from with n_taps={n_taps}, "
                 f"delay={delay} and the mask, if any."
             )
-        target, lags = shifted(desired, delay, n), np.arange(n_taps)
-        if self.method == "spectral":
-            return self._from_spectra(u, *_welch(lines[0], target, n_taps, alpha))
-        if self.method == "autocorrelation" or self.form == "lattice":
-            r = lagged_products(lines[0], lines[0], lags) / n
-            r[0] = r[0].real + alpha / n
-            if r[0] == 0:
-                raise InputError("u is all zeros, so there is nothing to learn.")
-        power = float(np.mean(abs(desired) ** 2))
-        if self.method == "autocorrelation":
-            cross = lagged_products(desired, lines[0], lags - delay) / n
-            return self._from_correlations(u, r, cross, power, alpha / n)
-        problem = DelayLineFit(lines, used, n_taps, alpha)
-        coef, mse = problem.solve(target)
-        if (rank := problem.inverse_root.shape[1]) < len(coef):
-            message = (
-                f"u determines only {rank} of the {len(coef)} taps, so these are the smallest that "
-                "fit. Use a richer input, fewer taps, or alpha."
-            )
-            warnings.warn(message, RankWarning, stacklevel=2)
-        lattice = design_lattice(r, coef, power) if self.form == "lattice" else {}
+        target, lags, n_heard = shifted(desired, lead, n), np.arange(n_taps) - ahead, n
+        if mask is not None:
+            # An FFT would spread the rounding errors of a masked glitch over everything.
+            heard = convolve(used[None] * 1.0, np.ones((1, n_taps)))[n_taps - 1 :] > 0.5
+            lines, n_heard = lines * heard, int(heard.sum())
+        if self.method != "covariance" or self.form == "lattice":
+            found = self._levinson(lines[0], desired, lags, n_heard)
+        if self.method == "covariance":
+            coef, mse = DelayLineFit(lines, used, n_taps, alpha).solve(target)
+        else:
+            coef = np.asarray(found.coef)
+            mse = float(np.mean(abs(target - convolve(lines, coef[None])[:n])[used] ** 2))
+        lattice = design_lattice(found, coef, mse) if self.form == "lattice" else {}
         return self._adopt(u, p, coef=coef, lags=lags, delay=delay, mse=mse, **lattice)
 
     @classmethod
@@ -153,11 +147,19 @@ class WienerFilter(FixedFilter):
         r, cross = as_lags("r_u", r_u), as_doubles("r_du", r_du, 1)
         if len(r) < len(cross):
             raise InputError(f"r_u needs as many lags as r_du, {len(cross)}, but has {len(r)}.")
-        if desired_power is not None:
-            desired_power = check_number("desired_power", desired_power, "[0, inf)")
         model = cls(len(cross), delay=delay, method="autocorrelation", form=form)
         model._check()
-        return model._from_correlations((), r[: len(cross)], cross, desired_power, 0.0)
+        found = levinson(r_u, cross)
+        coef, mse = np.asarray(found.coef), None
+        if desired_power is not None:
+            power = check_number("desired_power", desired_power, "[0, inf)")
+            mse = power - float(np.vdot(cross, coef).real)
+            if mse < -1e-6 * power:
+                raise InputError(f"desired_power is {power:g}, less than u explains of it.")
+            mse = max(mse, 0.0)
+        lattice = design_lattice(found, coef, mse) if form == "lattice" else {}
+        lags = np.arange(len(coef))
+        return model._adopt((), 1, coef=coef, lags=lags, delay=delay, mse=mse, **lattice)
 
     @classmethod
     def from_spectra(cls, S_du: ArrayLike, S_u: ArrayLike, S_d: ArrayLike | None = None) -> Self:
@@ -173,7 +175,17 @@ class WienerFilter(FixedFilter):
             refuse_first(name, S, S < 0, "A power spectrum cannot be negative.")
             if len(S) != len(cross):
                 raise InputError(f"{name} has {len(S)} frequencies, but S_du has {len(cross)}.")
-        return cls(len(cross), method="spectral")._from_spectra((), cross, *spectra)
+        heard = spectra[0] > EPS**1.5 * spectra[0].max()
+        gain = np.where(heard, cross, 0) / np.where(heard, spectra[0], 1)
+        lags = np.arange(len(gain)) - len(gain) // 2
+        coef, mse = fft.ifft(gain)[lags], None
+        if abs(coef.imag).max() <= 1e-12 * abs(coef).max():
+            coef = coef.real
+        if S_d is not None:
+            mse = max(float(np.mean(spectra[1] - (gain * cross.conj()).real)), 0.0)
+        return cls(len(gain), method="spectral")._adopt(
+            (), 1, coef=coef, lags=lags, delay=0, mse=mse
+        )
 
     def residual(self, u: ArrayLike, d: ArrayLike) -> Array:
         """What is left of d without the part that u explains, lined up with d.
@@ -201,50 +213,43 @@ class WienerFilter(FixedFilter):
             check_number("alpha", self.alpha, "[0, inf)"),
         )
 
+    def _levinson(self, u: Array, d: Array, lags: Array, n: int) -> Levinson:
+        """The predictors of u, from n samples, and the taps if the method gets them that way."""
+        if self.method == "spectral":
+            r, cross = _welch(u, shifted(d, self.delay, n), lags)
+        else:
+            r, cross = lagged_products(u, u, lags) / n, None
+        if self.method == "autocorrelation":
+            cross = lagged_products(d, u, lags - self.delay) / n
+        # The floor keeps the recursion from stopping short on a very smooth signal.
+        r[0] = r[0].real * (1 + 4 * len(lags) * EPS) + self.alpha / n
+        if r[0] == 0:
+            raise InputError("u is all zeros, so there is nothing to learn.")
+        return levinson(r, cross)
+
     def _convolve(self, lines: Array) -> Array:
         if not hasattr(self, "ladder_"):
             return super()._convolve(lines)
         stages = backward_errors(np.pad(lines[0], (0, len(self.reflection_))), self.reflection_)
         return np.asarray(sum(c * stage for c, stage in zip(self.ladder_, stages, strict=True)))
 
-    def _from_correlations(
-        self, u: Any, r: Array, cross: Array, power: float | None, loading: float
-    ) -> Self:
-        coef, mse = levinson(r, cross).coef, None
-        assert coef is not None
-        if power is not None:
-            mse = power - float(np.vdot(cross + loading * coef, coef).real)
-            if mse < -1e-6 * power:
-                raise InputError(f"desired_power is {power:g}, less than u explains of it.")
-            mse = max(mse, 0.0)
-        lattice = design_lattice(r, coef, power) if self.form == "lattice" else {}
-        lags = np.arange(len(coef))
-        return self._adopt(u, 1, coef=coef, lags=lags, delay=self.delay, mse=mse, **lattice)
 
-    def _from_spectra(self, u: Any, S_du: Array, S_u: Array, S_d: Array | None = None) -> Self:
-        heard = EPS**1.5 * S_u.max() < S_u
-        gain = np.where(heard, S_du, 0) / np.where(heard, S_u, 1)
-        lags = np.arange(self.n_taps) - self.n_taps // 2
-        coef = fft.ifft(gain)[lags]
-        if abs(coef.imag).max() <= 1e-12 * abs(coef).max():
-            coef = coef.real
-        mse = None
-        if S_d is not None:
-            gain = fft.fft(np.roll(np.pad(coef, (0, len(S_u) - len(coef))), lags[0]))
-            errors = S_d - 2 * (gain * S_du.conj()).real + abs(gain) ** 2 * S_u
-            mse = max(float(errors.mean()), 0.0)
-        return self._adopt(u, 1, coef=coef, lags=lags, delay=self.delay, mse=mse)
+def _welch(u: Array, d: Array, lags: Array) -> tuple[Array, Array]:
+    """The correlations that go with Welch's S_u and S_du: from lag 0 on, and at ``lags``.
 
-
-def _welch(u: Array, d: Array, n_taps: int, alpha: float) -> tuple[Array, Array, Array]:
-    """S_du, S_u and S_d at ``n_taps`` frequencies or more."""
+    Their normal equations weight the ratio S_du/S_u by S_u. Cutting its inverse transform short
+    instead would spread the noise of the bands that u leaves empty over all the others.
+    """
+    n_taps = len(lags)
     if len(u) < 4 * n_taps:
         raise InputError(
             f'method="spectral" must average several segments, so {n_taps} taps need '
             f"{4 * n_taps} samples, but u has {len(u)}."
         )
     # Segments longer than the filter lessen the taper that the window puts on its taps.
-    stretch = min(8, len(u) // (8 * n_taps)) or 1
-    options = {"nperseg": stretch * n_taps, "detrend": False, "return_onesided": False}
-    S_du, S_u, S_d = (csd(a, b, **options)[1] for a, b in ((u, d), (u, u), (d, d)))
-    return S_du, S_u.real + alpha / len(u), S_d.real
+    size = min(16 * n_taps, len(u) // 2)
+    options = {"nperseg": size, "nfft": 2 * size, "detrend": False, "return_onesided": False}
+    r, cross = (fft.ifft(csd(u, x, **options)[1]) for x in (u, d))
+    if not (np.iscomplexobj(u) or np.iscomplexobj(d)):
+        r, cross = r.real, cross.real
+    return r[:n_taps], cross[lags]

@@ -1,8 +1,11 @@
 """Exact least squares on a delay line, without its matrix."""
 
+import warnings
+
 import numpy as np
 from scipy.signal import oaconvolve
 
+from siglearn.core.errors import RankWarning
 from siglearn.core.parameters import check_memory
 from siglearn.core.typing import Array
 from siglearn.stats._correlation import lagged_products
@@ -10,6 +13,7 @@ from siglearn.stats._least_norm import gram_inverse_root
 from siglearn.stats._summary import row_blocks
 
 _DIRECT_TAPS = 64
+_FAINT = 1e-9
 
 
 class DelayLineFit:
@@ -27,8 +31,19 @@ class DelayLineFit:
         )
         self.u, self.used, self.alpha, self.lags = u, used, alpha, np.arange(n_taps)
         gram = self._gram()
+        # Rounding is relative to an input's loudest tap. It swamps one that hears next to nothing.
+        energies = gram.diagonal().real.reshape(len(u), n_taps)
+        faint = (energies <= _FAINT * energies.max(axis=1, keepdims=True)).ravel()
+        gram[faint], gram[:, faint] = 0, 0
         gram.flat[:: size + 1] += alpha
         self.inverse_root = gram_inverse_root("The covariance of u", gram)
+        self.inverse_root[faint] = 0
+        if (rank := self.inverse_root.shape[1]) < size:
+            message = (
+                f"u determines only {rank} of the {size} taps, so these are the smallest that "
+                "fit. Use a richer input, or fewer taps."
+            )
+            warnings.warn(message, RankWarning, stacklevel=3)
 
     def solve(self, d: Array) -> tuple[Array, float]:
         """The taps for a desired signal, and their mean square error."""
