@@ -39,8 +39,8 @@ def wiener_deconvolve(
         The noise's power over the signal's: one number, or one for each frequency of ``fftn`` over
         ``axes``. More gives a smoother result.
     boundary : {"wrap", "reflect"}
-        Take the data as periodic; or extend it by its mirror image, fading across to the opposite
-        edge, which keeps a photograph from ringing.
+        Take the data as periodic; or extend it by its blurred mirror image, fading across to the
+        opposite edge, which keeps a photograph from ringing.
     axes : int, sequence of ints or None
         The blurred axes. None is the first ``psf.ndim``, which suits a colour image.
 
@@ -71,6 +71,8 @@ def wiener_deconvolve(
 
     last = tuple(range(-kernel.ndim, 0))
     data = np.moveaxis(data, blurred, last)
+    inside = (slice(None),) * (data.ndim - kernel.ndim) + tuple(map(slice, shape))
+    real = not (np.iscomplexobj(data) or np.iscomplexobj(kernel))
     if boundary == "reflect":
         for axis, width in zip(last, kernel.shape, strict=True):
             data = _bridge_edges(data, axis, width)
@@ -78,17 +80,23 @@ def wiener_deconvolve(
     if ratio.ndim:
         nearest = (np.round(np.arange(m) * n / m) % n for n, m in zip(shape, grid, strict=True))
         ratio = ratio[np.ix_(*(indices.astype(int) for indices in nearest))]
-    padded = np.pad(kernel, [(0, m - k) for m, k in zip(grid, kernel.shape, strict=True)])
-    H = fft.fftn(np.roll(padded, [-(k // 2) for k in kernel.shape], last))
+    if boundary == "reflect":
+        # The mirror image of a slanted blur slants the other way, and would ring. Blur it again.
+        smoother = _transfer(abs(kernel) / (abs(kernel).sum() or 1), grid)
+        smooth = fft.ifftn(fft.fftn(data, axes=last) * smoother, axes=last)
+        smooth[inside] = data[inside]
+        data = smooth
+    H = _transfer(kernel, grid)
     H[abs(H) < 8 * EPS * abs(kernel).sum()] = 0  # a null that rounding has filled in
     power = abs(H) ** 2 + ratio
     restored = fft.ifftn(fft.fftn(data, axes=last) * (H.conj() / (power + (power == 0))), axes=last)
-    restored = np.moveaxis(restored[(..., *map(slice, shape))], last, blurred)
-    return (
-        restored.copy()
-        if np.iscomplexobj(data) or np.iscomplexobj(kernel)
-        else restored.real.copy()
-    )
+    return np.moveaxis((restored.real if real else restored)[inside], last, blurred).copy()
+
+
+def _transfer(psf: Array, grid: tuple[int, ...]) -> Array:
+    """The spectrum of a blur whose centre is moved to the origin of the grid."""
+    padded = np.pad(psf, [(0, m - k) for m, k in zip(grid, psf.shape, strict=True)])
+    return fft.fftn(np.roll(padded, [-(k // 2) for k in psf.shape], tuple(range(psf.ndim))))
 
 
 def _bridge_edges(data: Array, axis: int, psf_width: int) -> Array:
