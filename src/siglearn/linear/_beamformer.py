@@ -12,11 +12,14 @@ from siglearn.core.estimator import BatchEstimator
 from siglearn.core.parameters import check_choice, check_flag, check_integer, check_number
 from siglearn.core.tables import check_rows
 from siglearn.core.typing import Array
-from siglearn.stats._covariance import as_covariance, as_pseudo_covariance, cholesky
-from siglearn.stats._least_norm import solve_rows
-from siglearn.stats._summary import EPS, Summary, column_norms
-
-_SINGULAR = "Set diagonal_loading, such as 1e-3, or give more snapshots."
+from siglearn.stats._covariance import (
+    as_covariance,
+    as_pseudo_covariance,
+    cholesky,
+    covariance_root,
+)
+from siglearn.stats._least_norm import solve_rows, solve_triangle
+from siglearn.stats._summary import EPS, Summary, column_norms, triangularize
 
 
 def steering_vector(n_elements: int, angle: ArrayLike, spacing: float = 0.5) -> Array:
@@ -139,7 +142,8 @@ class MVDRBeamformer(BatchEstimator):
         if check_flag("widely_linear", model.widely_linear):
             P = as_pseudo_covariance(pseudo_cov, cov)
             cov = np.block([[cov, P], [P.conj(), cov.conj()]])
-        return model._design((), cov, None)
+        root = covariance_root("R with pseudo_cov" if model.widely_linear else "R", cov).T
+        return model._design((), root, 8 * len(cov) * EPS * column_norms(root), None)
 
     def predict(self, X: ArrayLike) -> Array:
         """The output for each snapshot."""
@@ -173,29 +177,37 @@ class MVDRBeamformer(BatchEstimator):
         return Summary.of(rows, rows.conj()) if wide else Summary.of(rows)
 
     def _learn(self, X: Any, summary: Summary) -> Self:
-        root = summary.rows(centered=False)
-        return self._design(X, root.T @ root.conj() / summary.weight, summary)
+        root, size = summary.rows(centered=False), np.sqrt(summary.weight)
+        return self._design(X, root / size, summary.noise(root) / size, summary)
 
-    def _design(self, X: Any, R: Array, summary: Summary | None) -> Self:
-        n = len(R) // 2 if self.widely_linear else len(R)
+    def _design(self, X: Any, root: Array, noise: Array, summary: Summary | None) -> Self:
+        """Solve with R = rootᵀ conj(root), without squaring the condition number of root."""
+        size = root.shape[1]
+        n = size // 2 if self.widely_linear else size
         rows, gains = self._constraints(n)
         loading = check_number("diagonal_loading", self.diagonal_loading, "[0, inf)")
-        R = R + loading * R.diagonal().real.mean() * np.eye(len(R))
-        factor = cholesky("The covariance of the snapshots", R, _SINGULAR)
-        # With v = Lᴴw the power is ‖v‖², so v is the shortest solution of the constraints.
-        white = linalg.solve_triangular(factor, rows.T, lower=True).conj().T
-        noise = np.full(len(R), 8 * len(R) * EPS * column_norms(white).max())
+        floor = np.sqrt(loading / size) * linalg.norm(root)
+        root = triangularize(root, floor * np.eye(size))
+        G = solve_triangle(root, root[:, :0], noise).inverse_root.conj()  # GGᴴ is R⁻¹
+        if G.shape[1] < size:
+            raise InputError(
+                f"The covariance of the snapshots has rank {G.shape[1]} of {size}. Set "
+                "diagonal_loading, such as 1e-3, or give more snapshots."
+            )
+        # With w = Gv the power is ‖v‖², so v is the shortest solution of the constraints.
+        white = rows.conj() @ G
+        noise = np.full(size, 8 * size * EPS * column_norms(white).max())
         v = solve_rows(white, gains.conj()[:, None], noise).x[:, 0]
         if not np.allclose(white @ v, gains.conj(), rtol=0, atol=1e-6 * abs(gains).max()):
             raise InputError("No weights give every row of steering its response.")
-        w = linalg.solve_triangular(factor, v, lower=True, trans="C")
+        w = G @ v
         return self._adopt(
             X,
             n,
             weights=w[:n],
             conj_weights=w[n:] if self.widely_linear else None,
             output_power=float(np.vdot(v, v).real),
-            covariance=R,
+            covariance=root.T @ root.conj(),
             summary=summary,
         )
 
