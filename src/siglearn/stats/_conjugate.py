@@ -43,7 +43,8 @@ class ConjugateFamily(BatchEstimator):
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Start from the prior. A weight counts as so many repeats of an observation."""
         statistics = self._summarize(X, sample_weight, continues=False)
-        return self._adopt(X, np.shape(X)[1] if np.ndim(X) == 2 else 1, statistics=statistics)
+        shape = np.asarray(X).shape
+        return self._adopt(X, shape[1] if len(shape) == 2 else 1, statistics=statistics)
 
     def partial_fit(
         self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
