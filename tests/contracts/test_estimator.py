@@ -1,6 +1,7 @@
 """Every model is a well-behaved, documented scikit-learn estimator."""
 
 import inspect
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -10,31 +11,53 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import siglearn
-from siglearn.io._catalog import public_models
-from tests.contracts.specimens import for_each
-from tests.signals import identification, normal
+from siglearn.core.stream import Stream
+from tests.contracts.specimens import MODELS, for_each, takes_complex, use, variants
+from tests.signals import normal
 
 model = for_each()
-each_class = pytest.mark.parametrize("cls", public_models().values())
+each_class = pytest.mark.parametrize("cls", MODELS.values())
 
+
+def takes_tables(model):
+    inputs = get_tags(model).input_tags
+    return inputs.two_d_array and not (inputs.one_d_array or getattr(model, "n_taps", None))
+
+
+DEFAULTS = [cls() for cls in MODELS.values() if hasattr(cls, "fit")]
 TABULAR = [
-    default
-    for default in (cls() for cls in public_models().values())
-    if is_regressor(default) and getattr(default, "n_taps", None) is None
+    m for m in DEFAULTS if takes_tables(m) and (is_regressor(m) or not isinstance(m, Stream))
 ]
-each_tabular = pytest.mark.parametrize("regressor", TABULAR, ids=repr)
+each_tabular = pytest.mark.parametrize("regressor", list(filter(is_regressor, TABULAR)), ids=repr)
+
+EXCEPTIONS = {
+    "MVDRBeamformer": {
+        "check_fit2d_1sample": "one snapshot is refused for its rank, which loading would make up"
+    },
+    "NormalInverseWishart": {
+        "check_all_zero_sample_weights_error": "with no data, the posterior is the prior",
+        "check_fit1d": "a sequence of numbers is one column",
+    },
+    "TotalLeastSquares": {
+        "check_sample_weight_equivalence_on_dense_data": "its table is too wide for a unique plane"
+    },
+}
 
 
 def expected_failures(estimator):
-    return {"check_complex_data": "complex data is supported, not refused"}
+    listed = EXCEPTIONS.get(type(estimator).__name__, {})
+    supported = {"check_complex_data": "complex data is supported, not refused"}
+    return listed | supported if takes_complex(estimator) else listed
 
 
 def stable_on_any_table(estimator):
-    """Plain LMS rightly diverges on the checks' columns, whose mean is 100, at its default step."""
-    return type(estimator)(step_size=1e-6) if type(estimator).__name__ == "LMS" else estimator
+    """Plain gradient steps rightly diverge on the checks' columns, whose mean is 100."""
+    unnormalised = type(estimator).__name__ in ("GeneralizedLinearModel", "LMS")
+    return type(estimator)(step_size=1e-6) if unnormalised else estimator
 
 
 @parametrize_with_checks(
@@ -56,12 +79,12 @@ def test_docstring_names_every_parameter_and_has_an_example(cls):
 
 @each_class
 def test_every_parameter_is_checked_at_first_use_and_not_before(cls):
-    u, d, _ = identification(8)
+    options = {} if hasattr(cls, "fit") else variants(cls)[0][0]
     for name in inspect.signature(cls).parameters:
-        wrong = cls(**{name: "nonsense"})
+        wrong = cls(**options | {name: "nonsense"})
         with pytest.raises(siglearn.InputError, match=name):
-            wrong.process(u[:, None], d)
-        assert not wrong.__sklearn_is_fitted__()
+            use(wrong)
+        assert not (hasattr(wrong, "fit") and wrong.__sklearn_is_fitted__())
 
 
 def test_learned_values_do_not_exist_before_data(model):
@@ -72,14 +95,22 @@ def test_learned_values_do_not_exist_before_data(model):
 
 
 def test_clone_keeps_parameters_and_drops_state(model):
-    u, d, _ = identification(200)
-    first = model.process(u, d)
-    np.testing.assert_array_equal(clone(model).process(u, d), first)
+    before, first = repr(model), use(model)
+    np.testing.assert_array_equal(use(clone(model)), first)
+    assert repr(clone(model)) == repr(model) == before
+
+
+def test_a_model_that_has_seen_no_data_can_be_pickled_and_saved(model):
+    siglearn.save(model, "m.npz")
+    copies = siglearn.load("m.npz"), pickle.loads(pickle.dumps(model))
+    expected = use(model)
+    for duplicate in copies:
+        np.testing.assert_array_equal(use(duplicate), expected)
 
 
 def table(dtype=float):
     rng = np.random.default_rng(0)
-    X, w = normal(rng, (1500, 3), dtype), normal(rng, 3, dtype)
+    X, w = normal(rng, (3000, 3), dtype), normal(rng, 3, dtype)
     return X, X @ w, w
 
 
@@ -99,7 +130,10 @@ def test_predictions_are_the_unconjugated_product(regressor, dtype):
 def test_works_in_a_pipeline_and_a_grid_search(regressor):
     X, y, _ = table()
     pipeline = make_pipeline(StandardScaler(with_mean=False), regressor)
-    grid = {f"{pipeline.steps[1][0]}__nan_policy": ["raise", "omit"]}
+    option, values = "fit_intercept", [True, False]
+    if isinstance(regressor, Stream):
+        option, values = "nan_policy", ["raise", "omit"]
+    grid = {f"{pipeline.steps[1][0]}__{option}": values}
     assert GridSearchCV(pipeline, grid, cv=2).fit(1000 * X, y).best_score_ > 0.999
 
 
@@ -112,7 +146,8 @@ def test_data_frames_are_held_to_their_column_names(regressor):
     for m in (fitted, siglearn.load("m.npz")):
         np.testing.assert_array_equal(m.coef_, clone(regressor).fit(X, y).coef_)
         assert list(m.feature_names_in_) == ["a", "b", "c"]
-        for call in (m.predict, lambda swapped, m=m: m.process(swapped, y)):
+        learn = m.process if isinstance(m, Stream) else m.partial_fit
+        for call in (m.predict, lambda swapped, learn=learn: learn(swapped, y)):
             with pytest.raises(ValueError, match="same order"):
                 call(frame[["b", "a", "c"]])
 

@@ -13,7 +13,8 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 import siglearn
 from siglearn import ModelFileError
 from siglearn.adaptive import LMS, NLMS, DecisionFeedbackEqualizer
-from siglearn.io._catalog import public_models
+from siglearn.linear import LeastSquares
+from tests.contracts.specimens import MODELS
 from tests.io.saved_models import FOLDER, continuation
 from tests.signals import identification, normal
 
@@ -27,12 +28,12 @@ def test_a_file_from_an_earlier_release_resumes_as_it_did_then(path):
 
 
 def test_every_public_model_has_a_saved_file():
-    assert {path.stem.split("-")[0] for path in SAVED} >= public_models().keys()
+    assert {path.stem.split("-")[0] for path in SAVED} >= MODELS.keys()
 
 
-def saved(edit=lambda manifest, arrays: None):
-    """A filter's file, after a change to its manifest or arrays."""
-    siglearn.save(NLMS(4).fit(*identification(50)[:2]), "m.npz")
+def saved(edit=lambda manifest, arrays: None, model=None):
+    """A model's file, by default a filter's, after a change to its manifest or arrays."""
+    siglearn.save(model or NLMS(4).fit(*identification(50)[:2]), "m.npz")
     with np.load("m.npz") as file:
         arrays = dict(file)
     manifest = json.loads(arrays.pop("manifest").item())
@@ -119,6 +120,21 @@ WEIGHTS = "model.state.arrays.weights"
 def test_a_wrong_file_gets_a_clear_error(edit, message):
     with pytest.raises(ModelFileError, match=rf"m\.npz.*{message}"):
         siglearn.load(saved(edit))
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda m, a: m["model"]["state"].pop("rank"), "needs"),
+        (lambda m, a: m["model"]["state"].update(n_inputs="three"), "n_inputs must be"),
+        (lambda m, a: m["model"]["state"].update(n_inputs=2), r"shape \(2,\)"),
+        (lambda m, a: m["model"]["state"]["summary"]["dict"].pop("root"), "damaged"),
+        (lambda m, a: a["model.state.coef"].fill(np.nan), "coef must be finite"),
+    ],
+)
+def test_a_wrong_file_of_a_regression_gets_a_clear_error(edit, message):
+    with pytest.raises(ModelFileError, match=rf"m\.npz.*{message}"):
+        siglearn.load(saved(edit, LeastSquares().fit(np.eye(3), [1, 2, 3])))
 
 
 def test_other_files_are_named_for_what_they_are():

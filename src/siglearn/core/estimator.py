@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from siglearn.core.errors import InputError
+from siglearn.core.parameters import check_integer
 from siglearn.core.tables import column_names
 
 
@@ -106,6 +107,6 @@ class BatchEstimator(Estimator):
         if state.keys() != needed:
             raise InputError(f"The state holds {sorted(state)}, but needs {sorted(needed)}.")
         records = {name: kind(**state[name]) for name, kind in self._records.items() if state[name]}
-        self._adopt((), state["n_inputs"], **state | records)
+        self._adopt((), check_integer("n_inputs", state["n_inputs"]), **state | records)
         if state["input_names"] is not None:
             self.feature_names_in_ = state["input_names"]

@@ -1,6 +1,6 @@
 """Linear models for proportions and counts."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,16 +11,31 @@ from siglearn.core.arrays import double_of, refuse_first
 from siglearn.core.compiled import compiled
 from siglearn.core.errors import DivergenceError, InputError
 from siglearn.core.iteration import Monitor
-from siglearn.core.parameters import check_choice, check_number
+from siglearn.core.parameters import check_choice, check_memory, check_number
 from siglearn.core.typing import Array
 from siglearn.core.vectors import abs2, add_scaled_conj, dot, scale
 from siglearn.linear._regressor import Data, LinearRegressor, Problem
 from siglearn.stats._ridge import solve_ridge
+from siglearn.stats._summary import EPS
 
 _NO_OPTIMUM = (
-    "The likelihood has no finite maximum: some direction separates the targets, or has only zero "
-    "counts. Set alpha above 0."
+    "The likelihood has no maximum within reach: some direction separates the targets, has only "
+    "zero counts, or is ruled by one far-off row. Standardise X and raise alpha."
 )
+
+
+class _Covariance(NamedTuple):
+    """``root rootᴴ``, plus ``prior_var`` in each direction that is orthogonal to ``seen``."""
+
+    root: Array
+    seen: Array | None
+    prior_var: float
+
+
+class _Targets(NamedTuple):
+    """The greatest |y|² so far, or the square of the first mean, to tell divergence by."""
+
+    peak: float
 
 
 class GeneralizedLinearModel(LinearRegressor):
@@ -64,10 +79,18 @@ class GeneralizedLinearModel(LinearRegressor):
     """
 
     _stored = (
-        *("coef", "intercept", "n_samples_seen"),
-        *("coef_cov", "noise_var", "objective", "n_iter", "converged"),
+        "coef",
+        "intercept",
+        "n_samples_seen",
+        "noise_var",
+        "objective",
+        "n_iter",
+        "converged",
     )
+    _records = {"covariance": _Covariance, "targets": _Targets}  # noqa: RUF012
 
+    _covariance: _Covariance
+    _targets: _Targets
     n_samples_seen_: int
 
     def __init__(
@@ -90,11 +113,14 @@ class GeneralizedLinearModel(LinearRegressor):
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit afresh, by Newton's method. It warns if there is no finite optimum."""
         data, family, alpha, _, monitor = self._check(X, y, sample_weight, continues=False)
-        (rows,), n, p = data.regressors, len(data.y), data.regressors[0].shape[1]
+        if (w := data.whole().weights) is not None and not w.all():  # such rows could overflow
+            data = Data([data.regressors[0][w > 0]], data.y[w > 0], w[w > 0])
+        (rows,), (n, p) = data.regressors, data.regressors[0].shape
         weights = np.ones(n) if data.weights is None else data.weights
         problem = Problem.of(data.summary(), p, self.fit_intercept)
         total, mean = problem.summary.weight, problem.summary.mean * self.fit_intercept
-        base = family.link(mean[p]) if self.fit_intercept else np.zeros(())
+        with np.errstate(divide="ignore"):
+            base = family.link(mean[p]) if self.fit_intercept else np.zeros(())
         base = base if np.isfinite(base) else np.zeros(())
 
         # The objective is taken in units of its first curvature, and t in units of y's spread.
@@ -102,6 +128,7 @@ class GeneralizedLinearModel(LinearRegressor):
         gaussian = self.family == "gaussian"
         unit = (gaussian and linalg.norm(problem.B) / np.sqrt(total)) or 1.0
         G = solve_ridge(problem.A, problem.B, problem.noise, alpha * total / curvature).inverse_root
+        seen = linalg.qr(G, mode="economic")[0] if alpha and G.shape[1] < p else None
         G = linalg.block_diag(G * np.sqrt(total), np.ones((1, int(self.fit_intercept))))
         Z = np.column_stack([rows - mean[:p], np.ones(n)]) @ G
         penalty = alpha / curvature * (G[:p].conj().T @ G[:p])
@@ -112,19 +139,22 @@ class GeneralizedLinearModel(LinearRegressor):
         monitor.warn_if_early(type(self).__name__, *(() if bounded else (_NO_OPTIMUM,)))
 
         x, noise_var = G @ z * unit, None
-        inverse = linalg.pinvh(hessian, atol=0, rtol=0) if z.size else hessian
+        curvatures, axes = linalg.eigh(hessian)
+        root = axes / np.sqrt(np.maximum(curvatures, EPS * curvatures.max(initial=EPS)))
         if gaussian:
-            spare = problem.summary.n_rows - len(z) + np.sum(inverse * penalty.T).real
+            spare = problem.summary.n_rows - len(z) + np.vdot(root, penalty @ root).real
             rss = weights @ abs(Z @ z - target) ** 2 * unit**2
             noise_var = float(rss / spare) if spare > 1e-9 else np.nan
-        scale = (1.0 if noise_var is None else noise_var) / curvature
+        dispersion = 1.0 if noise_var is None else noise_var
+        root = np.sqrt(dispersion / curvature) * G[:p] @ root
         return self._adopt(
             X,
             p,
             coef=x[:p],
             intercept=(base + x[p] - mean[:p] @ x[:p]).item(),
             n_samples_seen=problem.summary.n_rows,
-            coef_cov=scale * (G[:p] @ inverse @ G[:p].conj().T),
+            covariance=_Covariance(root, seen, alpha and dispersion / alpha),
+            targets=_Targets(float(max(abs(data.y).max() ** 2, not gaussian))),
             noise_var=noise_var,
             objective=monitor.objective * curvature * unit**2,
             n_iter=monitor.n_iter,
@@ -141,21 +171,33 @@ class GeneralizedLinearModel(LinearRegressor):
         continues = self.__sklearn_is_fitted__()
         data, _, alpha, step_size, _ = self._check(X, y, sample_weight, continues)
         (rows,), p = data.regressors, data.regressors[0].shape[1]
-        x, seen = np.zeros(p + 1), 0
+        x, seen, peak = np.zeros(p + 1), 0, 0.0
         if continues:
             x, seen = np.r_[self.coef_, self.intercept_], self.n_samples_seen_
+            peak = self._targets.peak
         dtype = double_of(np.result_type(rows, data.y, x))
         rows, target, x = (np.require(a, dtype, ["C", "W"]) for a in (rows, data.y, x))
         weights = np.ones(len(rows)) if data.weights is None else data.weights
         settings = list(FAMILIES).index(self.family), step_size, alpha, float(self.fit_intercept)
-        seen, failed = _delta_rule(rows, target, weights, x, seen, settings)
+        seen, peak, failed = _delta_rule(rows, target, weights, x, seen, peak, settings)
         if failed:
             raise DivergenceError(
                 f"The delta rule diverged at sample {seen} of the stream, and the model is as it "
                 f"was before this call. Standardise X, or use a step_size below {step_size:g}."
             )
-        names = None if continues else X
-        return self._adopt(names, p, coef=x[:p], intercept=x[p].item(), n_samples_seen=seen)
+        learned = {"coef": x[:p], "intercept": x[p].item(), "targets": _Targets(peak)}
+        return self._adopt(None if continues else X, p, n_samples_seen=seen, **learned)
+
+    @property
+    def coef_cov_(self) -> Array:
+        """The covariance of ``coef_``."""
+        self._check_fitted()
+        if not hasattr(self, "_covariance"):
+            raise AttributeError("There is no coef_cov_ after partial_fit. Call fit.")
+        root, seen, prior_var = self._covariance
+        check_memory(len(root) ** 2 * root.itemsize, "coef_cov_", "Fit fewer columns.")
+        cov = root @ root.conj().T
+        return cov if seen is None else cov + prior_var * (np.eye(len(cov)) - seen @ seen.conj().T)
 
     def predict(self, X: ArrayLike) -> Array:
         """The mean of the target: a value, a probability or a rate."""
@@ -192,10 +234,10 @@ class GeneralizedLinearModel(LinearRegressor):
 
 @compiled
 def _delta_rule(
-    X: Array, y: Array, weights: Array, x: Array, n: int, settings: Any
-) -> tuple[int, bool]:
+    X: Array, y: Array, weights: Array, x: Array, n: int, peak: float, settings: Any
+) -> tuple[int, float, bool]:
     family, step_size, alpha, offset = settings
-    coef, peak = x[:-1], 0.0
+    coef = x[:-1]
     for i in range(y.size):
         if weights[i] == 0:
             continue
@@ -204,11 +246,11 @@ def _delta_rule(
         # A mean 160 dB above every target, and above where it began, has diverged.
         peak = max(peak, abs2(y[i]), abs2(mean) if peak == 0 else 0.0)
         if not abs2(mean) <= min(1e16 * peak, 1e300):
-            return n, True
+            return n, peak, True
         n += 1
         mu = step_size * (n + 10.0) ** -0.75
         error = mu * weights[i] * (y[i] - mean)
         add_scaled_conj(coef, error, X[i])
         scale(coef, 1 / (1 + mu * alpha / n))
         x[-1] += offset * error
-    return n, not np.isfinite(x).all()
+    return n, peak, not np.isfinite(x).all()

@@ -4,6 +4,7 @@ Sums and products are split into a rounded result and its exact error, after Knu
 needs only IEEE doubles, so it is the same on every machine, which ``long double`` is not.
 """
 
+from functools import reduce
 from typing import Any
 
 import numba
@@ -13,10 +14,11 @@ from numba.extending import intrinsic
 from siglearn.core.compiled import compiled
 from siglearn.core.typing import Array
 from siglearn.linear._regressor import Data, Estimate, Problem
-from siglearn.stats._summary import EPS, column_norms, row_blocks
+from siglearn.stats._summary import EPS, Summary, column_norms, row_blocks
 
 _LANES = 64
 _MAX_PASSES = 10
+_ILL_CONDITIONED = 1e6  # from here on, QR leaves the standard errors fewer than ten digits
 
 
 def refine(estimate: Estimate, problem: Problem, data: Data) -> Estimate:
@@ -29,6 +31,8 @@ def refine(estimate: Estimate, problem: Problem, data: Data) -> Estimate:
     assert G is not None
     summary, p = problem.summary, len(x)
     origin, offset = (part[:p] * problem.centered for part in (summary.origin, summary.offset))
+    if np.linalg.norm(G * column_norms(problem.A)[:, None]) > _ILL_CONDITIONED:
+        G = _refine_root(G, problem, data)
     contraction = np.linalg.norm(G * problem.noise[:, None])
     reach = column_norms(np.vstack([G, origin @ G]).T)[:, None]
     previous = np.full(len(rss), np.inf)
@@ -48,14 +52,30 @@ def refine(estimate: Estimate, problem: Problem, data: Data) -> Estimate:
     return Estimate(x, intercept, rss, G, dof)
 
 
+def _refine_root(G: Array, problem: Problem, data: Data) -> Array:
+    """XG should have orthonormal columns. Form it exactly, and take out what it has instead."""
+    shift = problem.summary.mean[: len(G)] * problem.centered
+    coef = _real_form(G, -shift @ G)
+
+    def summarize(rows: slice) -> Summary:
+        block = np.hstack([part[rows] for part in data.regressors])
+        white = _product(np.require(block, G.dtype, "C").view(float), coef).view(G.dtype)
+        return Summary.of(white, weights=None if data.weights is None else data.weights[rows])
+
+    total = reduce(Summary.merge, map(summarize, row_blocks(len(data.y), len(G))))
+    return G @ np.linalg.inv(total.rows(problem.centered))
+
+
+def _real_form(x: Array, intercept: Array) -> Array:
+    """A complex problem is a real one of twice the size. The intercept is a last column of ones."""
+    rows = np.stack([x, 1j * x], axis=1).reshape(2 * len(x), -1) if x.dtype.kind == "c" else x
+    return np.vstack([rows, intercept]).astype(x.dtype, order="C").view(float)
+
+
 def _gradient(data: Data, x: Array, intercept: Array, origin: Array) -> tuple[Array, Array, Array]:
     """For the residuals r: Σ w (X − origin)ᴴr, Σ w r and Σ w |r|²."""
     dtype, (p, k) = x.dtype, x.shape
-    # A complex problem is a real one of twice the size. The intercept is a last column of ones.
-    coef = x
-    if dtype.kind == "c":
-        coef = np.stack([x, 1j * x], axis=1).reshape(2 * p, k)
-    coef = np.vstack([coef, intercept]).astype(dtype, order="C").view(float).T.copy()
+    coef = _real_form(x, intercept).T.copy()
     sums, squares = np.zeros((2, *coef.shape)), np.zeros(len(coef))
     for rows in row_blocks(len(data.y), p + k):
         block = np.concatenate([part[rows] for part in (*data.regressors, data.targets)], axis=1)
@@ -91,6 +111,24 @@ def _add(high: float, low: float, term: float, term_low: float) -> tuple[float, 
 def _times(a: float, high: float, low: float) -> tuple[float, float]:
     product = a * high
     return product, _fma(a, low, _fma(a, high, -product))
+
+
+@compiled(exact=True)
+def _product(block: Array, coef: Array) -> Array:
+    """[X, 1] @ coef, rounded once."""
+    p, k = block.shape[1], coef.shape[1]
+    result, high, low = np.empty((len(block), k)), np.empty(k), np.empty(k)
+    for i in range(len(block)):
+        for m in range(k):
+            high[m], low[m] = coef[p, m], 0.0
+        for j in range(p):
+            value, row = block[i, j], coef[j]
+            for m in range(k):
+                term, term_low = _times(value, row[m], 0.0)
+                high[m], low[m] = _add(high[m], low[m], term, term_low)
+        for m in range(k):
+            result[i, m] = high[m] + low[m]
+    return result
 
 
 @compiled(exact=True)

@@ -27,6 +27,17 @@ class Data(NamedTuple):
         """The targets as columns."""
         return self.y.reshape(len(self.y), -1)
 
+    @property
+    def is_void(self) -> bool:
+        """Whether no row has any weight, as may happen to a chunk."""
+        return self.weights is not None and not self.weights.any()
+
+    def whole(self) -> Self:
+        """The table as all that there is to fit, which cannot be void."""
+        if self.is_void:
+            raise InputError("Every sample_weight is zero, so there is nothing to fit.")
+        return self
+
     def summary(self) -> Summary:
         """The summary of the regressors and then the targets."""
         return Summary.of(*self.regressors, self.targets, weights=self.weights)
@@ -96,8 +107,6 @@ class LinearRegressor(RegressorMixin, BatchEstimator):
         several = self.__sklearn_tags__().target_tags.multi_output
         target = check_values("y", check_target(self, y, n_rows=len(rows), several=several))
         weights = check_weights(sample_weight, len(rows))
-        if weights is not None and not (continues or weights.any()):
-            raise InputError("Every sample_weight is zero, so there is nothing to fit.")
         return Data([rows, rows.conj()] if wide else [rows], target, weights)
 
     def _linear_part(self, X: ArrayLike) -> tuple[Array, Array]:
@@ -108,6 +117,13 @@ class LinearRegressor(RegressorMixin, BatchEstimator):
         if hasattr(self, "conj_coef_"):
             values = values + rows.conj() @ self.conj_coef_.T
         return rows, values
+
+    def _import_state(self, state: dict[str, Any]) -> None:
+        super()._import_state(state)
+        if state:
+            shape = (*np.shape(self.intercept_), self.n_features_in_)
+            if self.coef_.shape != shape or not np.isfinite(self.coef_).all():
+                raise InputError(f"coef must be finite and of shape {shape}.")
 
 
 class SummaryRegressor(LinearRegressor):
@@ -124,7 +140,7 @@ class SummaryRegressor(LinearRegressor):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit afresh. A fit that fails leaves the model as it was."""
-        data = self._admit(X, y, sample_weight, continues=False)
+        data = self._admit(X, y, sample_weight, continues=False).whole()
         return self._learn(X, data.summary(), data.regressors[0].shape[1], data.y.shape[1:], data)
 
     def partial_fit(
@@ -135,6 +151,8 @@ class SummaryRegressor(LinearRegressor):
         data = self._admit(X, y, sample_weight, continues)
         if continues:
             return self._add(data.summary())
+        if data.is_void:
+            return self
         return self._learn(X, data.summary(), data.regressors[0].shape[1], data.y.shape[1:])
 
     def merge(self, other: Self) -> Self:

@@ -11,7 +11,6 @@ from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_number
 from siglearn.core.typing import Array
 from siglearn.linear._regressor import Data, Estimate, Problem, RegressorWithErrors
-from siglearn.stats._least_norm import Solution, solve_triangle
 from siglearn.stats._ridge import RidgePath, solve_ridge
 from siglearn.stats._summary import row_blocks
 
@@ -102,39 +101,41 @@ class Ridge(RegressorWithErrors):
         return np.array([check_number("alpha", value, "[0, inf)") for value in values])
 
 
-def _plain(problem: Problem) -> Solution:
-    return solve_triangle(problem.A, problem.B, problem.noise)
-
-
 def _alpha_within(problem: Problem, radius: float) -> float:
-    plain = _plain(problem)
-    if linalg.norm(plain.x) <= radius:
-        return 0.0
-    path = RidgePath.of(problem.A, problem.B, plain.inverse_root)
+    path = RidgePath.of(problem.A, problem.B, problem.noise)
 
     def excess(log_alpha: float) -> float:
-        return linalg.norm(path.coordinates(np.exp(log_alpha))) - radius
+        return linalg.norm(path.coordinates(np.exp(log_alpha)).ravel()) - radius
 
-    high = np.log(2 * linalg.norm(path.s[:, None] * path.projections) / radius)
-    low = 2 * np.log(path.s.min()) - 40
-    return float(np.exp(brentq(excess, low, high, xtol=1e-14))) if excess(low) > 0 else 0.0
+    if not path.s.size or excess(low := 2 * np.log(path.s.min()) - 40) <= 0:
+        return 0.0
+    high = np.log(2 * path.s.max() * linalg.norm(path.projections.ravel())) - np.log(radius)
+    return float(np.exp(brentq(excess, low, high, xtol=1e-14)))
 
 
 def _leave_one_out(problem: Problem, data: Data, alphas: Array) -> Array:
-    """The weighted mean of |e / (1 − h)|², where h is a row's leverage."""
+    """The weighted mean of |e / (1 − h)|², where h is a row's leverage.
+
+    e and 1 − h are those of least squares plus what α gives back, so a small α cancels nothing.
+    """
     summary, p = problem.summary, problem.A.shape[1]
-    path = RidgePath.of(problem.A, problem.B, _plain(problem).inverse_root)
-    mean = summary.mean * problem.centered
-    shrinkage = 1 / (path.s[:, None] ** 2 + alphas)
-    solutions = np.hstack([path.coordinates(alpha) for alpha in alphas])
+    s, axes, projections = RidgePath.of(problem.A, problem.B, problem.noise)
+    origin, offset = summary.origin * problem.centered, summary.offset * problem.centered
+    given_back = alphas / (s[:, None] ** 2 + alphas)
+    unfitted = np.hstack([share[:, None] * projections for share in given_back.T])
     totals = np.zeros(len(alphas))
-    for rows in row_blocks(len(data.y), p + solutions.shape[1]):
+    for rows in row_blocks(len(data.y), p + unfitted.shape[1]):
         w = np.ones(rows.stop - rows.start) if data.weights is None else data.weights[rows]
-        scores = (np.hstack([part[rows] for part in data.regressors]) - mean[:p]) @ path.axes
-        kept = 1 - w[:, None] * (abs(scores) ** 2 @ shrinkage + problem.centered / summary.weight)
-        fitted = (scores @ solutions).reshape(len(w), len(alphas), -1)
-        squares = np.mean(abs((data.targets[rows] - mean[p:])[:, None] - fitted) ** 2, axis=2)
-        # A row that alone decides its own fit cannot be predicted from the others.
-        totals += w @ (squares / np.maximum(kept, 1e-12) ** 2)
-        totals[(kept < 1e-12).any(axis=0)] = np.inf
+        block = np.hstack([part[rows] for part in (*data.regressors, data.targets)])
+        block, w = block[w > 0] - origin - offset, w[w > 0]
+        scores = block[:, :p] @ axes / s
+        leverages = w[:, None] * abs(scores) ** 2
+        free = 1 - leverages.sum(axis=1) - w * problem.centered / summary.weight
+        # Least squares goes through a row that has a direction to itself, as in any wide table.
+        shared = (free > 1e-9)[:, None]
+        kept = shared * free[:, None] + leverages @ given_back
+        plain = shared * (block[:, p:] - scores @ projections)
+        errors = plain[:, None] + (scores @ unfitted).reshape(len(w), len(alphas), plain.shape[1])
+        totals += w @ np.mean(abs(errors / np.where(kept > 0, kept, 1)[..., None]) ** 2, axis=2)
+        totals[(kept == 0).any(axis=0)] = np.inf
     return totals / summary.weight

@@ -1,16 +1,24 @@
 """Regression with noise in the inputs too."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import linalg
 
-from siglearn.core.errors import InputError
+from siglearn.core.errors import InputError, RankWarning
 from siglearn.core.parameters import check_number
 from siglearn.core.typing import Array
 from siglearn.linear._regressor import Data, Estimate, Problem, SummaryRegressor
-from siglearn.stats._summary import EPS
+from siglearn.stats._least_norm import solve_triangle
+from siglearn.stats._ridge import graded_svd
+from siglearn.stats._summary import column_norms
+
+_NOT_UNIQUE = (
+    "Total least squares has no unique answer: X is as flat in some direction as the noise is. "
+    "Drop collinear columns, raise noise_ratio, or use LeastSquares."
+)
+_MEANWHILE = "Until further rows settle it, coef_ is that of least squares."
 
 
 class TotalLeastSquares(SummaryRegressor):
@@ -21,6 +29,9 @@ class TotalLeastSquares(SummaryRegressor):
     Noise in X shrinks the coefficients of `LeastSquares` toward zero. This removes that bias when
     rows far outnumber columns and every column has the same noise. It is worse conditioned, and
     does not predict better from equally noisy inputs. It costs O(np²), and takes chunks.
+
+    Where the hyperplane is not unique, `fit` raises. `partial_fit` keeps the rows and gives least
+    squares for the time being, with a `RankWarning` once it has more rows than unknowns.
 
     Parameters
     ----------
@@ -66,19 +77,29 @@ class TotalLeastSquares(SummaryRegressor):
 
     def _solve(self, problem: Problem, data: Data | None) -> tuple[Estimate, dict[str, Any]]:
         scale, p, n = np.sqrt(self._ratio()), problem.A.shape[1], problem.summary.n_rows
-        if n <= p + problem.centered:
+        too_few = n <= p + problem.centered
+        if too_few and data is not None:
             raise InputError(
                 f"Total least squares needs more than {p + problem.centered} rows for {p} "
                 f"column(s), but has n_samples={n}."
             )
-        _, s, Vh = linalg.svd(np.hstack([problem.A, problem.B / scale]))
-        gap = linalg.svdvals(problem.A)[-1] - s[-1]
-        if gap <= max(8 * p * EPS * s[0], problem.noise.min()):
-            raise InputError(
-                "Total least squares has no unique answer: X is as flat in some direction as the "
-                "noise is. Drop collinear columns, raise noise_ratio, or use LeastSquares."
-            )
-        normal = Vh[-1].conj()
-        x = -scale * normal[:p, None] / normal[p]
+        x = None if too_few else _nearest_plane(problem, scale)
+        if x is None:
+            if data is not None:
+                raise InputError(_NOT_UNIQUE)
+            # Refusing a chunk would lose its rows, and later ones may well settle the answer.
+            if not too_few:
+                warnings.warn(f"{_NOT_UNIQUE} {_MEANWHILE}", RankWarning, stacklevel=5)
+            x = solve_triangle(problem.A, problem.B, problem.noise).x
+        correction = column_norms(problem.A @ x - problem.B) / np.hypot(scale, column_norms(x))
         estimate = Estimate(x, problem.intercept(x), problem.rss(x), None, p)
-        return estimate, {"correction_norm": float(s[-1])}
+        return estimate, {"correction_norm": correction.item()}
+
+
+def _nearest_plane(problem: Problem, scale: float) -> Array | None:
+    """The coefficients, or None if they are not unique."""
+    _, s, V = graded_svd(np.hstack([problem.A, problem.B / scale]))
+    _, spreads, axes = graded_svd(problem.A)
+    if spreads[-1] - s[-1] <= problem.noise @ abs(axes[:, -1]):
+        return None
+    return -scale * V[:-1, -1:] / V[-1, -1]

@@ -1,13 +1,15 @@
 """Least squares on a triangular factor or a Gram matrix, whatever its scaling and rank."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
 
 from siglearn.core.typing import Array
 from siglearn.stats._covariance import eigen_root
-from siglearn.stats._summary import EPS, column_norms, triangularize
+from siglearn.stats._summary import EPS, triangularize
+
+_MAX_FAVOUR = 1e6
 
 
 class Solution(NamedTuple):
@@ -17,24 +19,40 @@ class Solution(NamedTuple):
     inverse_root: Array
 
 
+class RowSpace(NamedTuple):
+    """A as ``reduced @ basisᴴ``, with independent and with orthonormal columns.
+
+    Each column of ``reduced`` is accurate for its own size, however those of A differ.
+    """
+
+    reduced: Array
+    basis: Array
+
+    @classmethod
+    def of(cls, triangle: Array, noise: Array) -> Self:
+        """Factor an upper triangular A, to the rank that `solve_triangle` finds."""
+        if _sure_inverse(triangle, noise) is not None:
+            return cls(triangle, np.eye(triangle.shape[1]))
+        U, s, rows = _reveal_rank(triangle, noise)
+        return cls(U * s @ rows.reduced, rows.basis)
+
+    def inverse(self) -> Array:
+        """The pseudo-inverse of an A with independent rows."""
+        return self.basis @ np.linalg.inv(self.reduced)
+
+
 def solve_triangle(triangle: Array, targets: Array, noise: Array) -> Solution:
     """Solve with an upper triangular A, in which column j is uncertain by the norm ``noise[j]``.
 
     Rank is judged with every column in units of its own noise. A column is therefore never lost
     for being small, and never kept for its rounding errors.
     """
-    p = triangle.shape[1]
-    noise = np.where(noise > 0, noise, 1.0)
-    scaled = triangle / noise
-    if len(scaled) >= p > 0:
-        inverse, failed = linalg.get_lapack_funcs("trtri", (scaled,))(scaled[:p])
-        if not failed and linalg.norm(inverse.ravel(), check_finite=False) < 1:
-            x = linalg.solve_triangular(triangle[:p], targets[:p], check_finite=False)
-            return Solution(x, inverse / noise[:, None])
-    U, s, Vh = linalg.svd(scaled, full_matrices=False)
-    rank = np.count_nonzero(s > 1)
-    G = _right_inverse(Vh[:rank], noise, column_norms(scaled)) / s[:rank]
-    return Solution(G @ (U[:, :rank].conj().T @ targets), G)
+    if (G := _sure_inverse(triangle, noise)) is not None:
+        p = len(G)
+        return Solution(linalg.solve_triangular(triangle[:p], targets[:p], check_finite=False), G)
+    U, s, rows = _reveal_rank(triangle, noise)
+    G = rows.inverse() / s
+    return Solution(G @ (U.conj().T @ targets), G)
 
 
 def solve_rows(rows: Array, targets: Array, noise: Array) -> Solution:
@@ -55,29 +73,48 @@ def gram_inverse_root(name: str, gram: Array) -> Array:
         if linalg.norm(scales * linalg.norm(inverse, axis=1)) ** 2 * floor < 1:
             return inverse
     scales, axes, lengths = eigen_root(name, gram)
-    sizes = np.full(p, 1 / floor)
-    return _right_inverse(axes.conj().T, np.where(scales > 0, scales, 1.0), sizes) / lengths
+    rows = _row_space(axes.conj().T, lengths / floor, np.where(scales > 0, scales, 1.0))
+    return rows.inverse() / lengths
 
 
-def _right_inverse(Vh: Array, scales: Array, sizes: Array) -> Array:
-    """The pseudo-inverse of Vᴴ·diag(scales), for orthonormal rows Vᴴ and any spread of scales.
+def _sure_inverse(triangle: Array, noise: Array) -> Array | None:
+    """The inverse of A, if its norm proves that the rank is full. That saves an SVD."""
+    p = triangle.shape[1]
+    if not (len(triangle) >= p > 0):
+        return None
+    noise = np.where(noise > 0, noise, 1.0)
+    scaled = triangle[:p] / noise
+    inverse, failed = linalg.get_lapack_funcs("trtri", (scaled,))(scaled)
+    sure = not failed and linalg.norm(inverse.ravel(), check_finite=False) < 1
+    return inverse / noise[:, None] if sure else None
 
-    ``sizes`` are the norms of the scaled data's columns, in units of their rounding errors.
+
+def _reveal_rank(triangle: Array, noise: Array) -> tuple[Array, Array, RowSpace]:
+    """A less its noise, as U diag(s) times independent rows."""
+    noise = np.where(noise > 0, noise, 1.0)
+    U, s, Vh = linalg.svd(triangle / noise, full_matrices=False)
+    rank = np.count_nonzero(s > 1)
+    return U[:, :rank], s[:rank], _row_space(Vh[:rank], s[:rank], noise)
+
+
+def _row_space(Vh: Array, s: Array, scales: Array) -> RowSpace:
+    """Factor Vᴴ·diag(scales), for orthonormal rows Vᴴ and any spread of scales.
+
+    ``s`` are the singular values of the scaled data, in units of its rounding errors.
     """
     rank, p = Vh.shape
     if rank in (0, p):
-        return Vh.conj().T / scales[:, None]
+        return RowSpace(Vh * scales, np.eye(p)) if rank else RowSpace(Vh[:, :0], Vh.T)
     # Write every column as a mix of a few basic ones. Shares that are mere rounding are cleared,
     # or unscaling would blow them up, and tie a column to others that it has nothing to do with.
-    Q, R, order = linalg.qr(Vh, mode="economic", pivoting=True)
-    shares = np.empty_like(Vh)
-    shares[:, order] = linalg.solve_triangular(R[:, :rank], R)
-    shares[abs(shares) * sizes[order[:rank], None] < 1] = 0
-    to_basic = linalg.solve_triangular(R[:, :rank], Q.conj().T)
-    # With rows sorted and columns pivoted, QR is accurate for each row, however small.
-    tall = (shares * scales).conj().T
-    by_size = np.argsort(-abs(tall).max(axis=1), kind="stable")
-    Q, R, order = linalg.qr(tall[by_size], mode="economic", pivoting=True)
-    inverse = np.empty_like(tall)
-    inverse[by_size] = Q @ linalg.solve_triangular(R, to_basic[order], trans="C")
-    return inverse
+    # Large columns are favoured as basic, so that those which depend on each other do so exactly.
+    logs = np.log(scales / scales.max())
+    favour = np.exp(logs * min(1, np.log(_MAX_FAVOUR) / (np.ptp(logs) or 1)))
+    order = linalg.qr(Vh * favour, mode="r", pivoting=True)[1]
+    R, basic = triangularize(s[:, None] * Vh[:, order]), order[:rank]
+    R[:, rank:][abs(R[:, rank:]) < 1] = 0
+    shares = linalg.solve_triangular(R[:, :rank], R)
+    shares[abs(shares) * linalg.norm(R[:, :rank], axis=0)[:, None] < 1] = 0
+    # Each reflection pivots on the row of its own basic column, to keep small entries accurate.
+    Q, R = linalg.qr((shares * scales[order]).conj().T, mode="economic")
+    return RowSpace(Vh[:, basic] @ R.conj().T, Q[np.argsort(order)])

@@ -6,21 +6,21 @@ import numpy as np
 from scipy import linalg
 
 from siglearn.core.typing import Array
-from siglearn.stats._least_norm import Solution, solve_triangle
-from siglearn.stats._summary import triangularize
+from siglearn.stats._least_norm import RowSpace, Solution, solve_triangle
+from siglearn.stats._summary import column_norms, triangularize
 
 
 def solve_ridge(triangle: Array, targets: Array, noise: Array, alpha: float) -> Solution:
     """Minimise ‖Ax − b‖² + α‖x‖². On the row space of A, GGᴴ is (AᴴA + αI)⁻¹."""
-    plain = solve_triangle(triangle, targets, noise)
-    G, (p, rank) = plain.inverse_root, plain.inverse_root.shape
-    if alpha == 0 or rank == 0:
-        return plain
+    if alpha == 0:
+        return solve_triangle(triangle, targets, noise)
     # The answer lies in the row space. Staying in it keeps a wide problem small, and stops a tiny α
     # from bringing back directions that hold only rounding errors.
-    basis = np.eye(p) if rank == p else row_space(G)
+    reduced, basis = RowSpace.of(triangle, noise)
+    rank = basis.shape[1]
+    # With the penalty on top, a column far smaller than √α keeps the digits of its coefficient.
     penalty = np.sqrt(alpha) * np.eye(rank, rank + targets.shape[1])
-    both = triangularize(np.hstack([triangle @ basis, targets]), penalty)[:rank]
+    both = triangularize(penalty, np.hstack([reduced, targets]))[:rank]
     x, inverse = (
         basis @ linalg.solve_triangular(both[:, :rank], right)
         for right in (both[:, rank:], np.eye(rank))
@@ -28,17 +28,16 @@ def solve_ridge(triangle: Array, targets: Array, noise: Array, alpha: float) -> 
     return Solution(x, inverse)
 
 
-def row_space(inverse_root: Array) -> Array:
-    """Orthonormal columns that span the rows of A, and mix unrelated columns the least."""
-    by_size = np.argsort(-abs(inverse_root).max(axis=1), kind="stable")
-    Q = linalg.qr(inverse_root[by_size], mode="economic", pivoting=True)[0]
-    # Rotated to a trapezoid, the basis keeps each independent column to an axis of its own.
-    basis = np.empty_like(Q)
-    basis[by_size] = Q
-    rotation = linalg.qr(basis.conj().T, mode="economic", pivoting=True)[0]
-    basis = basis @ rotation
-    basis[abs(basis) < 1e-15] = 0
-    return basis
+def graded_svd(rows: Array) -> tuple[Array, Array, Array]:
+    """The thin U, s and V, with small singular values right even if the columns differ in size."""
+    norms = column_norms(rows)
+    if not rows.size or norms.max() <= 1e3 * norms.min():
+        U, s, Vh = linalg.svd(rows, full_matrices=False)
+        return U, s, Vh.conj().T
+    # Pivoting sorts the triangle by size, and the slower QR iteration then respects that grading.
+    Q, R, order = linalg.qr(rows, mode="economic", pivoting=True)
+    V, s, Uh = linalg.svd(R.conj().T, full_matrices=False, lapack_driver="gesvd")
+    return Q @ Uh.conj().T, s, V[np.argsort(order)]
 
 
 class RidgePath(NamedTuple):
@@ -52,15 +51,11 @@ class RidgePath(NamedTuple):
     projections: Array
 
     @classmethod
-    def of(cls, triangle: Array, targets: Array, inverse_root: Array) -> Self:
-        """Decompose A, to the rank that `solve_triangle` found."""
-        # With the columns sorted by size, small singular values keep more of their digits.
-        order = np.argsort(-abs(triangle).max(axis=0), kind="stable")
-        U, s, Vh = linalg.svd(triangle[:, order], full_matrices=False)
-        rank = min(inverse_root.shape[1], np.count_nonzero(s))
-        axes = np.empty((len(order), rank), Vh.dtype)
-        axes[order] = Vh[:rank].conj().T
-        return cls(s[:rank], axes, U[:, :rank].conj().T @ targets)
+    def of(cls, triangle: Array, targets: Array, noise: Array) -> Self:
+        """Decompose A, to the rank that `solve_triangle` finds."""
+        reduced, basis = RowSpace.of(triangle, noise)
+        U, s, V = graded_svd(reduced)
+        return cls(s, basis @ V, U.conj().T @ targets)
 
     def coordinates(self, alpha: float) -> Array:
         """The solution along ``axes``, with a column for each target."""

@@ -1,0 +1,190 @@
+"""Every model that is fitted to all its data at once treats types, units and mistakes alike."""
+
+import copy
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils import get_tags
+
+import siglearn
+from siglearn.core.estimator import BatchEstimator
+from tests.contracts.specimens import (
+    answer,
+    arguments,
+    for_each,
+    has_units,
+    takes_chunks,
+    takes_complex,
+)
+
+model = for_each(BatchEstimator)
+unitless = for_each(BatchEstimator, lambda m: not has_units(m))
+chunked = for_each(BatchEstimator, takes_chunks)
+mergeable = for_each(BatchEstimator, lambda m: takes_chunks(m) and hasattr(m, "merge"))
+iterative = for_each(BatchEstimator, lambda m: "max_iter" in m.get_params())
+
+
+def fitted(model, data):
+    return clone(model).fit(**data)
+
+
+def first(data):
+    return next(iter(data.values()))
+
+
+def learned(model):
+    """Every public learned value that is made of numbers."""
+    names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
+    values = {name: getattr(model, name, None) for name in names}
+    return {k: v for k, v in values.items() if isinstance(v, np.ndarray | int | float | complex)}
+
+
+def through_a_file(model):
+    siglearn.save(model, "model.npz")
+    return siglearn.load("model.npz")
+
+
+def test_there_is_no_answer_before_a_fit(model):
+    with pytest.raises(NotFittedError):
+        answer(model)
+
+
+def test_fit_starts_afresh(model):
+    data = arguments(model)
+    model.fit(**arguments(model, 500, 700, complex if takes_complex(model) else float))
+    np.testing.assert_equal(learned(model.fit(**data)), learned(fitted(model, data)))
+
+
+@pytest.mark.parametrize("duplicate", [through_a_file, lambda m: pickle.loads(pickle.dumps(m))])
+def test_a_copy_knows_all_that_the_original_does(model, duplicate):
+    dtype = complex if takes_complex(model) else float
+    twin = duplicate(model.fit(**arguments(model, dtype=dtype)))
+    np.testing.assert_equal(learned(twin), learned(model))
+    assert_array_equal(answer(twin), answer(model))
+    if takes_chunks(model):
+        more = arguments(model, 400, 500, dtype)
+        assert_array_equal(answer(twin.partial_fit(**more)), answer(model.partial_fit(**more)))
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.float32])
+def test_other_types_equal_the_same_numbers_in_double_precision(model, dtype):
+    data = {name: value.round().astype(dtype) for name, value in arguments(model).items()}
+    doubles = {name: value.astype(float) for name, value in data.items()}
+    assert_allclose(answer(fitted(model, data)), answer(fitted(model, doubles)), atol=1e-12)
+
+
+def test_imaginary_parts_are_used_or_refused_and_never_dropped(model):
+    data = arguments(model, dtype=complex)
+    if get_tags(model).input_tags.string:  # labels may be anything, such as a constellation
+        assert len(model.fit([1 + 1j, 1 - 1j]).categories_) == 2
+        return
+    if not takes_complex(model):
+        with pytest.raises(siglearn.InputError, match=r"[Cc]omplex"):
+            model.fit(**data)
+        return
+    turned = {name: 1j * value for name, value in data.items()}
+    expected = 1j * answer(fitted(model, data), first(data))
+    assert abs(expected.real).max() > 1e-4 < abs(expected.imag).max()
+    assert_allclose(answer(fitted(model, turned), first(turned)), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("unit", [2.0**-40, 1e-6, 2.0**20])
+def test_units_do_not_matter(unitless, unit):
+    data = arguments(unitless)
+    scaled = {name: unit * value for name, value in data.items()}
+    found = answer(fitted(unitless, scaled), first(scaled))
+    assert_allclose(found / unit, answer(fitted(unitless, data), first(data)), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "disguise",
+    [np.copy, lambda a: a.copy("F"), lambda a: a.astype(">f8"), lambda a: a.repeat(2, axis=0)[::2]],
+    ids=["plain", "by columns", "big-endian", "strided"],
+)
+def test_inputs_are_never_modified_or_kept_and_may_have_any_layout(model, disguise):
+    data = arguments(model)
+    given = {name: disguise(value) for name, value in data.items()}
+    answer(model.fit(**given), first(given))
+    for name, value in given.items():
+        assert_array_equal(value, data[name])
+        value.fill(np.nan)
+        data[name].flags.writeable = False
+    assert_allclose(answer(model), answer(fitted(model, data)), atol=1e-12)
+    assert all(np.isfinite(value).all() for value in learned(model).values())
+
+
+def test_lists_and_data_frames_equal_arrays_and_names_are_kept(model):
+    data = arguments(model)
+    expected = answer(fitted(model, data), first(data))
+    lists = {name: value.tolist() for name, value in data.items()}
+    assert_array_equal(answer(fitted(model, lists), first(lists)), expected)
+    frame = pd.DataFrame(first(data)).add_prefix("column ")
+    frames = {name: pd.Series(v) if i else frame for i, (name, v) in enumerate(data.items())}
+    loaded = through_a_file(fitted(model, frames))
+    assert_allclose(answer(loaded, frame), expected, atol=1e-12)
+    assert list(loaded.feature_names_in_) == list(frame)
+    if frame.shape[1] > 1:
+        with pytest.raises(ValueError, match="same order"):
+            answer(loaded, frame.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_one_bad_value_is_named_and_the_fit_that_fails_loses_nothing(model, value):
+    data = arguments(model)
+    before = copy.deepcopy(learned(model.fit(**data)))
+    for name in data:
+        bad = data | {name: data[name].copy()}
+        bad[name][7] = value
+        calls = [lambda bad=bad: model.fit(**bad)]
+        if takes_chunks(model):
+            calls.append(lambda bad=bad: model.partial_fit(**bad))
+        if bad[name] is first(bad):
+            calls.append(lambda bad=bad: answer(model, first(bad)))
+        for call in calls:
+            with pytest.raises(siglearn.InputError, match=rf"{name}\[7(, 0)?\] is (NaN|inf)"):
+                call()
+    np.testing.assert_equal(learned(model), before)
+
+
+def test_a_bad_parameter_loses_nothing_either(model):
+    data, good = arguments(model), model.get_params()
+    before = answer(model.fit(**data))
+    with pytest.raises(siglearn.InputError):
+        model.set_params(**dict.fromkeys(good, "nonsense")).fit(**arguments(model, 500, 700))
+    assert_array_equal(answer(model.set_params(**good)), before)
+
+
+def test_chunks_with_saving_in_between_equal_one_call(chunked):
+    whole = clone(chunked).partial_fit(**arguments(chunked))
+    for start, stop in [(0, 20), (20, 21), (21, 108), (108, 300)]:
+        chunked = through_a_file(chunked).partial_fit(**arguments(chunked, start, stop))
+    assert_allclose(answer(chunked), answer(whole), atol=1e-12)
+
+
+def test_state_does_not_grow(chunked):
+    sizes = []
+    for n in (100, 20_000):
+        through_a_file(chunked.partial_fit(**arguments(chunked, 0, n)))
+        with np.load("model.npz") as file:
+            sizes.append({name: file[name].shape for name in file})
+    assert sizes[0] == sizes[1]
+
+
+def test_merged_models_equal_one_fit(mergeable):
+    one, other = (fitted(mergeable, arguments(mergeable, *span)) for span in [(0, 70), (70, 300)])
+    whole = fitted(mergeable, arguments(mergeable))
+    assert_allclose(answer(one.merge(other)), answer(whole), atol=1e-12)
+
+
+def test_an_iterative_fit_shows_its_work_and_warns_if_it_stops_early(iterative):
+    data = arguments(iterative)
+    assert iterative.fit(**data).converged_
+    assert len(iterative.objective_) == iterative.n_iter_
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        assert not iterative.set_params(max_iter=1).fit(**data).converged_
+    assert iterative.set_params(max_iter=12, tol=0).fit(**data).n_iter_ == 12
