@@ -16,10 +16,14 @@ def find_model(name: str) -> type[Estimator] | None:
     return None
 
 
+def class_names() -> dict[str, str]:
+    """The name of every public class, and of its package. No class is loaded."""
+    return {n: p.__name__ for p in _packages() for n in sorted(p.__all__) if n[0].isupper()}
+
+
 def public_models() -> dict[str, type[Estimator]]:
     """Every public model class, by name."""
-    names = sorted(name for package in _packages() for name in package.__all__ if name[0].isupper())
-    return {name: model for name in names if (model := find_model(name))}
+    return {name: model for name in sorted(class_names()) if (model := find_model(name))}
 
 
 def _packages() -> Iterator[ModuleType]:

@@ -1,0 +1,29 @@
+"""Writing CSV that a spreadsheet opens as data."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from typing import Any, TextIO
+
+from siglearn.core.typing import Array
+from siglearn.io._cells import is_plain_number, spell
+
+
+def write_rows(file: TextIO, columns: Iterable[Array | Sequence[str]]) -> None:
+    """Write columns of numbers or of text in one piece, and flush them. NaN is an empty cell."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(zip(*map(_cells, columns), strict=True))
+    file.write(text.getvalue())
+    file.flush()
+
+
+def _cells(column: Any) -> Iterable[str]:
+    if hasattr(column, "dtype") and column.dtype.kind in "iufc":
+        return map(spell, column.tolist())
+    return map(_as_text, map(str, column))
+
+
+def _as_text(cell: str) -> str:
+    """Put an apostrophe before what a spreadsheet would run as a formula."""
+    runs = cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
+    return f"'{cell}" if runs and not is_plain_number(cell) else cell
