@@ -4,7 +4,6 @@ import contextlib
 import inspect
 import json
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -14,27 +13,13 @@ import numpy as np
 import pytest
 import soundfile
 
-from siglearn import cli, tasks
+from siglearn import tasks
 from siglearn.cli import _app
 from siglearn.tasks._cancel_methods import _METHODS
+from tests.commands import COMMAND, assert_refused
 from tests.tasks.calls import write_call
 
-COMMAND = [sys.executable, "-m", "siglearn"]
 CANCEL = ["cancel", "far.wav", "mic.wav", "-o", "out.wav"]
-
-
-@pytest.fixture
-def run(monkeypatch, capfd):
-    """Run the command in this process. Gives its status, output and errors."""
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["siglearn", *arguments])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        return stop.value.code or 0, *capfd.readouterr()
-
-    return run
 
 
 def test_the_installed_command_runs_the_demo():
@@ -90,14 +75,6 @@ DAMAGE = {
     ),
     "limits are": lambda path: soundfile.write(path, np.zeros(9), 100),
 }
-
-
-def assert_refused(run, arguments, *words):
-    before = {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
-    status, out, err = run(*arguments)
-    assert (status, out, err.count("\n")) == (2, "", 1)
-    assert all(word in err for word in words), err
-    assert {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")} == before
 
 
 @pytest.mark.parametrize("cause", DAMAGE)

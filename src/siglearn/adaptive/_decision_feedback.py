@@ -150,6 +150,10 @@ class DecisionFeedbackEqualizer(AdaptiveFilter):
         """The weights of the conjugate symbols."""
         return self._weights(conjugate=True)[1]
 
+    @property
+    def _reach(self) -> tuple[int, int]:
+        return self.n_taps - 1, len(self._running().state["symbols"]) - 1
+
     def _weights(self, conjugate: bool) -> list[Array]:
         engine = self._running()
         rule_maker, taps = engine.parts

@@ -117,6 +117,15 @@ class AdaptiveFilter(Stream[FilterEngine]):
         """Whether each row of u is a whole regressor, so that there is no delay line."""
         return False
 
+    @property
+    def _prefers_standard_inputs(self) -> bool:
+        return self._takes_rows
+
+    @property
+    def _reach(self) -> tuple[int, int]:
+        """How many samples before n bear on the estimate of d(n), and how late that comes."""
+        return self._running().span - 1, self.latency
+
     def _build(self, layout: Layout) -> FilterEngine:
         check_choice("nan_policy", self.nan_policy, ("raise", "omit"))
         return self._assemble(layout)

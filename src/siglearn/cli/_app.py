@@ -8,7 +8,9 @@ from typing import Annotated
 import typer
 
 from siglearn import __version__, tasks
-from siglearn.cli._terminal import Json, Report, Settings, parse_settings, progress_bar, say, show
+from siglearn.cli import _tables
+from siglearn.cli._settings import parse_settings
+from siglearn.cli._terminal import Json, Report, Settings, progress_bar, say, show
 from siglearn.core.errors import InputError
 
 app = typer.Typer(
@@ -87,9 +89,14 @@ def cancel(
     show(result, as_json)
 
 
+for _command in (_tables.fit, _tables.apply, _tables.models):
+    app.command()(_command)
+
+
 def main() -> None:
     """Run the command line. A user's mistake is one line on standard error and exit status 2."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwind, to delete unfinished outputs
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         sys.exit(app(prog_name="siglearn", standalone_mode=False))
     except typer.TyperException as error:

@@ -1,6 +1,5 @@
 """What the commands share: common options, the progress bar and the printing of results."""
 
-import ast
 import dataclasses
 import json
 import sys
@@ -11,7 +10,6 @@ from typing import Annotated, Any
 
 import typer
 
-from siglearn.core.errors import InputError
 from siglearn.core.progress import Progress, no_progress
 
 Report = Annotated[
@@ -23,27 +21,11 @@ Settings = Annotated[
     typer.Option("--set", metavar="NAME=VALUE", help="Set a parameter of the model. Repeatable."),
 ]
 
-_WORDS = {"true": "True", "false": "False", "none": "None"}
-
-
-def parse_settings(settings: list[str] | None) -> dict[str, Any]:
-    """Read ``NAME=VALUE`` pairs. A value is a Python literal, or else plain text."""
-    parameters = {}
-    for setting in settings or ():
-        name, equals, text = setting.partition("=")
-        if not equals:
-            raise InputError(f"--set takes NAME=VALUE, but was given {setting!r}.")
-        try:
-            parameters[name.strip()] = ast.literal_eval(_WORDS.get(text.strip().lower(), text))
-        except (SyntaxError, TypeError, ValueError):
-            parameters[name.strip()] = text.strip()
-    return parameters
-
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
+def progress_bar(shown: bool = True) -> Iterator[Progress]:
     """A bar on standard error, if that is a terminal."""
-    if not sys.stderr.isatty():
+    if not (shown and sys.stderr.isatty()):
         yield no_progress
         return
     import rich.console
@@ -56,8 +38,7 @@ def progress_bar() -> Iterator[Progress]:
 
 def say(message: str) -> None:
     """Print one line on standard error, whatever is in the names that it quotes."""
-    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
-    print(f"siglearn: {line}", file=sys.stderr)
+    print(f"siglearn: {_printable(message)}", file=sys.stderr)
 
 
 def show(result: Any, as_json: bool) -> None:
@@ -69,4 +50,9 @@ def show(result: Any, as_json: bool) -> None:
         return
     lines = result.summary() | ({"Report": result.report} if result.report else {})
     for label, value in lines.items():
-        print(f"{label:<10} {value}")
+        for i, line in enumerate(value.split("\n")):
+            print(f"{'' if i else label:<10} {_printable(line)}")
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

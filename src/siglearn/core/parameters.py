@@ -1,7 +1,7 @@
 """Checks on single parameters. Each returns the value in the plain type that loops expect."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -86,3 +86,14 @@ def check_random_state(random_state: Seed) -> np.random.Generator:
     if not isinstance(random_state, np.random.Generator | None):
         check_integer("random_state", random_state, minimum=0)
     return np.random.default_rng(random_state)
+
+
+def set_parameters(model: Any, parameters: Mapping[str, Any]) -> Any:
+    """As ``set_params``, with a message that lists the parameters. ``a__b`` is b of the part a."""
+    for name in sorted(parameters, key=lambda name: name.count("__")):
+        if name not in (known := model.get_params()):
+            raise InputError(
+                f"{type(model).__name__} has no parameter {name!r}. It has {', '.join(known)}."
+            )
+        model.set_params(**{name: parameters[name]})
+    return model

@@ -1,2 +1,6 @@
+from ._apply import apply as apply
 from ._cancel import cancel as cancel
 from ._demo import demo as demo
+from ._fit import fit as fit
+from ._models import models as models
+from ._table_model import TableModel as TableModel

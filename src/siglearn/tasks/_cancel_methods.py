@@ -10,6 +10,7 @@ import numpy as np
 from siglearn import adaptive
 from siglearn.adaptive._filter import AdaptiveFilter
 from siglearn.core.errors import InputError
+from siglearn.core.parameters import set_parameters
 from siglearn.io._audio import AudioFile
 
 
@@ -66,13 +67,7 @@ def choose_filter(
     make = next((make for name, make in _METHODS.items() if _letters(name) == wanted), None)
     if make is None:
         raise InputError(f"method must be one of {', '.join(_METHODS)}, but is {method!r}.")
-    chosen = make(_Job(reference, sample_rate, tail_seconds))
-    known = chosen.get_params(deep=False)
-    for name in parameters.keys() - known.keys():
-        raise InputError(
-            f"{type(chosen).__name__} has no parameter {name!r}. It has {', '.join(known)}."
-        )
-    return chosen.set_params(**parameters)
+    return set_parameters(make(_Job(reference, sample_rate, tail_seconds)), parameters)
 
 
 def _letters(name: str) -> str:

@@ -9,8 +9,9 @@ from scipy.ndimage import convolve1d
 from siglearn.core.progress import Progress
 from siglearn.core.typing import Array
 from siglearn.io._audio import AudioFile
+from siglearn.plot._figures import new_figure
 from siglearn.tasks._cancel_result import CancelResult
-from siglearn.tasks._report import Section, new_figure, render_page
+from siglearn.tasks._report import Section, render_page
 
 _N_COLUMNS = 1000
 _MAX_PATHS = 6

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,16 +13,12 @@ from siglearn import __version__
 
 
 class Section(NamedTuple):
-    """A figure, with a heading and a few words on how to read it."""
+    """A figure or a table, with a heading and a few words on how to read it."""
 
     heading: str
     caption: str
     figure: Figure | None
-
-
-def new_figure(height: float) -> Figure:
-    """A figure as wide as the page, ``height`` inches high. It needs no display."""
-    return Figure(figsize=(10, height), layout="constrained")
+    table: Sequence[Sequence[str]] = ()  # its first row is the header
 
 
 def render_page(
@@ -39,5 +36,7 @@ def render_page(
 
 def _png(figure: Figure) -> str:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # a name in another script
+        figure.savefig(buffer, format="png", dpi=130)
     return base64.b64encode(buffer.getvalue()).decode("ascii")

@@ -1,0 +1,55 @@
+"""Reading the values of ``--set``, which are parsed and never run."""
+
+import ast
+import operator
+from typing import Any
+
+from siglearn.core.errors import InputError
+
+_WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
+_OPERATORS = {ast.Add: operator.add, ast.Mult: operator.mul}
+
+
+def parse_settings(settings: list[str] | None) -> dict[str, Any]:
+    """Read ``NAME=VALUE`` pairs.
+
+    A value is a Python literal; a public class with its arguments, such as ``RLS(n_taps=4)``, or a
+    sum or product of those; or else plain text.
+    """
+    parameters = {}
+    for setting in settings or ():
+        name, equals, text = (part.strip() for part in setting.partition("="))
+        if not equals:
+            raise InputError(f"--set takes NAME=VALUE, but was given {setting!r}.")
+        try:
+            parameters[name] = _value(ast.parse(text, mode="eval").body)
+        except InputError:
+            raise
+        except (MemoryError, RecursionError, SyntaxError, TypeError, ValueError) as error:
+            if "(" in text:
+                raise InputError(f"Cannot read --set {setting!r}: {error}.") from None
+            parameters[name] = text
+    return parameters
+
+
+def _value(node: ast.expr) -> Any:
+    match node:
+        case ast.Name(word):
+            return _WORDS.get(word.lower(), word)
+        case ast.List(items):
+            return list(map(_value, items))
+        case ast.Tuple(items):
+            return tuple(map(_value, items))
+        case ast.Call(ast.Name(name), arguments, keywords):
+            from siglearn.tasks._models import find_class  # it loads scikit-learn
+
+            named = {str(keyword.arg): _value(keyword.value) for keyword in keywords}
+            return find_class(name)(*map(_value, arguments), **named)
+        case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
+            operands = _value(left), _value(right)
+            if any(hasattr(operand, "get_params") for operand in operands):
+                return _OPERATORS[type(sign)](*operands)
+    try:
+        return ast.literal_eval(node)
+    except ValueError:
+        raise ValueError(f"{ast.unparse(node)} is neither a literal nor a class") from None

@@ -1,0 +1,225 @@
+"""Running a saved model down a table, in memory that does not grow with it."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, TextIO
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+
+from siglearn.core.errors import InputError
+from siglearn.core.parameters import check_flag
+from siglearn.core.progress import Progress, no_progress
+from siglearn.core.typing import Array, FilePath
+from siglearn.io._model_file import load, save
+from siglearn.io._output import atomic_output, check_distinct
+from siglearn.io._read_table import all_columns, as_names, open_table
+from siglearn.io._table import CellError, Chunk, Table, listing
+from siglearn.io._text_table import TextFormat
+from siglearn.io._write_table import write_rows
+from siglearn.tasks._apply_result import ApplyResult, Tally
+from siglearn.tasks._notes import warnings_as_notes
+from siglearn.tasks._runners import Answers, ForecastRunner, count, is_supervised, runner_for
+from siglearn.tasks._table_model import TableModel
+
+_CHUNK_VALUES = 2**21
+
+
+def apply(
+    model: FilePath,
+    table: FilePath,
+    output: FilePath = "-",
+    *,
+    update: bool = False,
+    target: str | None = None,
+    keep: Sequence[str] = (),
+    report: FilePath | None = None,
+    progress: Progress = no_progress,
+    **text_format: Any,
+) -> ApplyResult:
+    """Write a saved model's answer for each row of a table, as CSV.
+
+    Columns are matched by name. The output has ``prediction``, and ``std``, class probabilities or
+    ``log_density`` where the model has them. An answer that a missing value bears on is left
+    empty. If the table has the target too, the answers are scored.
+
+    Parameters
+    ----------
+    model : path
+        A file from `fit` or from `siglearn.save`.
+    table : path
+        ``"-"`` is standard input, whose rows are answered as they arrive.
+    output : path
+        ``"-"`` is standard output. A file appears whole or not at all.
+    update : bool
+        Learn from each row after answering it, and replace the model's file. The table then
+        continues the rows that the model has seen; otherwise it stands alone. From standard input,
+        rows are saved before they are answered.
+    target : str or None
+        The target's column, if it has another name here or the file names none.
+    keep : sequence of str
+        Columns to copy to the output, as they are written.
+    report : path or None
+        Where to write a self-contained HTML report.
+    progress : callable
+        Called with the name of a stage and the fraction of it that is done.
+    **text_format
+        As for `fit`.
+
+    Returns
+    -------
+    ApplyResult
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from siglearn.tasks import apply, fit
+    >>> np.save("line.npy", [[x, 2 * x + 1] for x in range(20)])
+    >>> _ = fit("Ridge", "line.npy", "line.npz")
+    >>> apply("line.npz", "line.npy", "out.csv").columns
+    ['prediction', 'std']
+    """
+    check_flag("update", update)
+    files = [path for path in (output, report) if path not in (None, "-")]
+    check_distinct(files, [model, table])
+    stored, piped = load(model), table == "-"
+    with ExitStack() as stack:
+        # The model is replaced last, so a job that was stopped can simply be run again.
+        model_file = stack.enter_context(atomic_output(model)) if update and not piped else None
+        file: TextIO = sys.stdout
+        if output != "-":
+            temporary = stack.enter_context(atomic_output(output))
+            file = stack.enter_context(temporary.open("w", encoding="utf-8", newline=""))
+        report_file = None if report is None else stack.enter_context(atomic_output(report))
+        opened = stack.enter_context(open_table(table, TextFormat(**text_format), live=piped))
+        stack.enter_context(warnings_as_notes(opened.notes))
+        fitted = stored if isinstance(stored, TableModel) else _wrap(stored, opened, target)
+        runner, names = fitted._runner(), _match_columns(fitted, opened, target, update)
+        if update and not runner.can_learn:
+            raise InputError(
+                f"{type(fitted.model).__name__} cannot go on learning. Drop --update, or fit a "
+                "model that siglearn models marks as online."
+            )
+        kept = list(dict.fromkeys(map(opened.find, as_names(keep))))
+        writer = _Writer(file, kept, Tally(fitted))
+        for chunk, X, y, past in _encoded(fitted, opened, names, kept, update, piped):
+            answers = runner.push(*fitted._standardize(X, y), learn=update)
+            if update and fitted.lags:
+                fitted.history = past
+            if update and piped:
+                save(stored, model)
+            writer.queue(chunk, y)
+            writer.write(fitted._restore(answers))
+            progress("Predicting", opened.done)
+        if rest := runner.finish():
+            writer.write(fitted._restore(rest))
+        paths = str(model), opened.source, str(output), None if report is None else str(report)
+        result = writer.tally.result(paths, writer.header, update, opened.notes)
+        if report_file is not None:
+            from siglearn.tasks._table_report import render_apply  # Matplotlib is slow to import
+
+            report_file.write_text(render_apply(result, writer.tally), "utf-8")
+        if model_file is not None:
+            save(stored, model_file)
+    return result
+
+
+def _wrap(stored: Any, table: Table, target: str | None) -> TableModel:
+    """Feed a model that was saved from Python, by the names that it has or else by position."""
+    steps = [step for _, step in stored.steps] if isinstance(stored, Pipeline) else [stored]
+    *scalers, model = steps
+    if len(scalers) > 1 or not all(isinstance(step, StandardScaler) for step in scalers):
+        raise InputError("A pipeline can be applied only if it is one StandardScaler and a model.")
+    runner, name = runner_for(model), type(model).__name__
+    if not hasattr(steps[0], "n_features_in_"):
+        raise InputError(f"The {name} in this file has not been fitted.")
+    target = None if target is None else table.find(target)
+    inputs = list(getattr(steps[0], "feature_names_in_", ()))
+    if not inputs:
+        forecasts = isinstance(runner, ForecastRunner) and target is not None
+        free = [n for n in all_columns(table) if n not in [target, *table.unnamed]]
+        inputs = [target] if forecasts else free
+        if len(inputs) != steps[0].n_features_in_:
+            raise InputError(
+                f"This {name} takes {steps[0].n_features_in_} unnamed column(s), but "
+                f"{table.source} has {listing(inputs)}. Name any target with --target."
+            )
+        table.notes.append(f"The model names no columns, so it got {listing(inputs)}, in order.")
+    fitted = TableModel(model, inputs, target if is_supervised(model) else None)
+    if isinstance(runner, ForecastRunner):
+        fitted.target = inputs[0]
+    for scaler in scalers:
+        fitted.center = scaler.mean_ if scaler.with_mean else 0.0
+        fitted.scale = scaler.scale_ if scaler.with_std else 1.0
+    return fitted
+
+
+def _match_columns(
+    fitted: TableModel, table: Table, target: str | None, update: bool
+) -> dict[str, str]:
+    """The column of the table for each of the model's."""
+    if target is not None and fitted.target is None:
+        raise InputError(f"{type(fitted.model).__name__} has no target. Drop --target.")
+    if update and fitted.target is None and is_supervised(fitted.model):
+        raise InputError("This model's file names no target to learn from. Pass --target.")
+    names = {}
+    if fitted.target is not None:
+        required = update or target is not None or fitted.target in fitted._needs()
+        found = (table.find if required else table.match)(target or fitted.target)
+        names = {} if found is None else {fitted.target: found}
+    return {name: table.find(name) for name in fitted.inputs if name not in names} | names
+
+
+def _encoded(
+    fitted: TableModel,
+    table: Table,
+    names: Mapping[str, str],
+    kept: list[str],
+    update: bool,
+    piped: bool,
+) -> Iterator[tuple[Chunk, Array, Array, Array]]:
+    """Each chunk with its X, y and last rows. A pipe's rows before a bad cell are still given."""
+    past = fitted.history if update else None
+    size = max(_CHUNK_VALUES // len(fitted._terms()), 1)
+    for whole in table.chunks(list(names.values()), kept):
+        for start in range(0, len(whole), size):
+            chunk, fault = whole.part(start, start + size), None
+            while len(chunk):
+                try:
+                    X, y, past = fitted._encode(chunk, names, past)
+                except CellError as error:
+                    chunk, fault = chunk.part(0, error.index if piped else 0), error
+                else:
+                    yield chunk, X, y, past
+                    break
+            if fault is not None:
+                raise fault
+
+
+class _Writer:
+    """Writes each answer beside the cells kept from its row, which may have come earlier."""
+
+    def __init__(self, file: TextIO, kept: list[str], tally: Tally) -> None:
+        self.tally, self._file = tally, file
+        self.header: list[str] = []
+        self._cells: dict[str, list[str]] = {name: [] for name in kept}
+        self._y: Array = np.empty(0)
+
+    def queue(self, chunk: Chunk, y: Array) -> None:
+        self._y = np.r_[self._y, y]
+        for name, cells in self._cells.items():
+            cells += chunk.verbatim[name]
+
+    def write(self, answers: Answers) -> None:
+        if not self.header:
+            if twice := sorted(self._cells.keys() & answers.keys()):
+                raise InputError(f"--keep {twice[0]!r} would give two columns of that name.")
+            self.header = [*self._cells, *answers]
+            write_rows(self._file, [[name] for name in self.header])
+        n = count(answers)
+        write_rows(self._file, [*(cells[:n] for cells in self._cells.values()), *answers.values()])
+        self.tally.add(answers, self._y[:n])
+        self._cells = {name: cells[n:] for name, cells in self._cells.items()}
+        self._y = self._y[n:]

@@ -1,0 +1,144 @@
+"""Deciding which columns of a table a model gets, and as what."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import get_tags
+
+from siglearn.core.errors import InputError
+from siglearn.core.progress import Progress
+from siglearn.io._cells import Column, fold_label
+from siglearn.io._read_table import all_columns
+from siglearn.io._table import Chunk, Table, fold, listing
+from siglearn.tasks._runners import ForecastRunner, is_supervised, runner_for
+from siglearn.tasks._table_model import TableModel
+
+_MAX_LABELS = 1000
+_CLOCKS = {"date", "datetime", "day", "time", "timestamp"}
+
+
+def choose_columns(
+    model: Any,
+    table: Table,
+    target: str | None,
+    columns: Sequence[str] | None,
+    categories: Sequence[str],
+    lags: int,
+    progress: Progress,
+) -> tuple[TableModel, Chunk]:
+    """Read a table, and say how it feeds a model. What was decided goes into the table's notes."""
+    name, runner = type(model).__name__, runner_for(model)
+    single = not get_tags(model).input_tags.two_d_array
+    if lags and (single or runner.takes_signals):
+        own = next((p for p in ("n_taps", "order") if p in model.get_params()), None)
+        remedy = f"It has its own memory, which --set {own}=N sets." if own else "Drop --lags."
+        raise InputError(f"{name} cannot take --lags here. {remedy}")
+    target = None if target is None else table.find(target)
+    given = None if columns is None else list(dict.fromkeys(map(table.find, columns)))
+    labelled = set(map(table.find, categories))
+    if single and target is not None:
+        given = list(dict.fromkeys([target, *(given or ())]))
+        target = None
+    if target is not None and not is_supervised(model):
+        raise InputError(f"{name} has no target. Drop --target, and choose inputs with --columns.")
+    if given is not None and target in given:
+        raise InputError(f"{target!r} is the target, so it cannot be among --columns too.")
+    if target is None and is_supervised(model):
+        target = _default_target(table, given)
+
+    candidates = [n for n in all_columns(table) if n != target] if given is None else given
+    chunk = table.read([*candidates, *([] if target is None else [target])], progress)
+    in_time = bool(lags or runner.takes_signals)
+    inputs: list[str] = []
+    known: dict[str, list[str]] = {}
+    for column in candidates:
+        chosen = given is not None or column in labelled
+        kind = "labels" if column in labelled else chunk.columns[column].kind()
+        labels: list[str] = []
+        merged = None
+        if kind == "labels":
+            labels, merged = _distinct_labels(chunk.columns[column], column, column in labelled)
+        reason = _reason_to_omit(table, chunk, column, kind, labels, in_time)
+        if reason and not chosen:
+            table.notes.append(f"The column {column!r} was left out: it {reason}.")
+            continue
+        if kind in ("dates", "nothing") or len(labels) > _MAX_LABELS or len(labels) == 1:
+            raise InputError(f"The column {column!r} cannot be an input: it {reason}.")
+        if kind == "numbers" and not chosen and fold(column) in _CLOCKS:
+            table.notes.append(f"The column {column!r} is used as numbers, not as dates.")
+        inputs.append(column)
+        known |= {column: labels} if labels else {}
+        table.notes += filter(None, [merged])
+
+    if single and len(inputs) != 1:
+        raise InputError(
+            f"{name} takes one column, and {table.source} has {listing(table.names)}. Choose it "
+            "with --target."
+        )
+    if not inputs and not (lags and target):
+        raise InputError(
+            f"{table.source} has no column left for {name} to learn from. Name some with --columns "
+            "or, to predict a signal from its own past, pass --lags."
+        )
+    if known and not is_supervised(model) and not get_tags(model).input_tags.string:
+        for column in known:
+            chunk.numbers(column, f"{name} takes no labels; choose its --columns.")
+    if target is not None and is_classifier(model):
+        known[target], merged = _distinct_labels(chunk.columns[target], target, target in labelled)
+        table.notes += filter(None, [merged])
+    target = inputs[0] if isinstance(runner, ForecastRunner) else target
+    return TableModel(model, inputs, target, categories=known, lags=lags), chunk
+
+
+def _default_target(table: Table, inputs: list[str] | None) -> str:
+    free = [name for name in all_columns(table) if name not in [*table.unnamed, *(inputs or ())]]
+    if not free:
+        raise InputError(f"{table.source} has no column left to be the target. Pass --target.")
+    if len(free) > 1:
+        table.notes.append(f"The last column, {free[-1]!r}, is the target. --target picks another.")
+    return free[-1]
+
+
+def _distinct_labels(column: Column, name: str, exact: bool) -> tuple[list[str], str | None]:
+    """Each label in its commonest spelling, and a note if any had others."""
+    spellings: dict[str, list[str]] = {}
+    for label, _ in Counter(column.labels().tolist()).most_common():
+        if label:
+            spellings.setdefault(label if exact else fold_label(label), []).append(label)
+    several = next((found for found in spellings.values() if len(found) > 1), None)
+    note = several and (
+        f"In the column {name!r}, spellings such as {listing(several, 3)} were taken as one label. "
+        "To keep them apart, name the column in --categories."
+    )
+    return [spellings[key][0] for key in sorted(spellings)], note or None
+
+
+def _reason_to_omit(
+    table: Table, chunk: Chunk, name: str, kind: str, labels: list[str], in_time: bool
+) -> str | None:
+    """Why a column is no input by default, if it is not."""
+    column, n = chunk.columns[name], len(chunk)
+    if kind == "nothing":
+        return "is empty"
+    if kind == "dates":
+        first, last = column.all_words()[[0, -1]]
+        newest_first = in_time and first[:4].isdigit() and first > last
+        return "holds dates" + (", which fall, while rows are taken as oldest first" * newest_first)
+    if len(labels) > _MAX_LABELS:
+        return f"has {len(labels):,} labels, and the limit is {_MAX_LABELS:,}"
+    if len(labels) > min(max(20, n / 2), n - 1):
+        return f"has {len(labels):,} labels in {n:,} rows, as an identifier does"
+    if len(labels) == 1:
+        return "has the same label in every row"
+    if name in table.unnamed:
+        return "has no name, as a saved index does"
+    if in_time and kind == "numbers" and n > 9 and column.numbers.dtype.kind == "f":
+        steps = np.diff(column.numbers)
+        if (steps > 0).all():
+            return "only rises, as a clock does"
+        if (steps < 0).all():
+            return "only falls, as a clock would if the newest row came first"
+    return None

@@ -1,0 +1,196 @@
+"""What a run of `fit` did, in numbers and in words."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from siglearn.core.errors import InputError
+from siglearn.core.typing import Array
+from siglearn.io._table import listing
+from siglearn.tasks._models import plain
+from siglearn.tasks._runners import Answers
+from siglearn.tasks._scores import RMSE, TITLES, Metric
+from siglearn.tasks._table_model import TableModel, lagged
+
+_SHOWN_COEFFICIENTS = 12
+
+
+class HeldOut(NamedTuple):
+    """The test rows, what a model that never saw them answered, and its score."""
+
+    split: str
+    rows: Array
+    y: Array
+    answers: Answers
+    metric: Metric
+    score: float
+    baseline: str
+    baseline_score: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitResult:
+    """The result of `fit`. ``siglearn fit --json`` prints these fields.
+
+    Attributes
+    ----------
+    table, output, report : str
+        The files; ``report`` is None if there is none.
+    model, parameters : str, dict
+        The model's class and all its parameters.
+    target, inputs, categories, lags, scaled : str or None, list of str, dict, int, bool
+        How the table feeds it.
+    n_rows, n_used, n_test : int
+        The rows read, those that the saved model learned from, and those held out.
+    split, metric, score, baseline, baseline_score : str, str, float, str, float
+        The held-out score and a trivial one; None if there is none. ``metric`` is ``"rmse"``,
+        ``"accuracy"``, ``"log_density"`` or ``"output_power"``.
+    r_squared : float or None
+        Of the held-out predictions.
+    coefficients, standard_errors : dict
+        In the units of the table, where the model has them. Complex numbers are text.
+    notes : list of str
+        What the user should know, a sentence or two each.
+    """
+
+    table: str
+    output: str
+    report: str | None
+    model: str
+    parameters: dict[str, Any]
+    target: str | None
+    inputs: list[str]
+    categories: dict[str, list[str]]
+    lags: int
+    scaled: bool
+    n_rows: int
+    n_used: int
+    n_test: int = 0
+    split: str | None = None
+    metric: str | None = None
+    score: float | None = None
+    baseline: str | None = None
+    baseline_score: float | None = None
+    r_squared: float | None = None
+    coefficients: dict[str, Any]
+    standard_errors: dict[str, float]
+    notes: list[str]
+
+    def summary(self) -> dict[str, str]:
+        """The result as labelled lines for a person to read."""
+        shown = {k: v for k, v in self.parameters.items() if v is not None and k != "nan_policy"}
+        settings = ", ".join(f"{name}={value!r}" for name, value in shown.items())
+        inputs = [listing(self.inputs)] if self.inputs else []
+        inputs += [f"{name!r} has {len(labels)} labels" for name, labels in self.categories.items()]
+        if self.lags:
+            inputs.append(f"the {self.lags} row(s) before" + ", target too" * bool(self.target))
+        lines = {
+            "Table": f"{self.table} ({self.n_rows:,} rows, {self.n_used:,} used)",
+            "Model": f"{self.model}({settings})",
+            "Target": "none" if self.target is None else repr(self.target),
+            "Inputs": "; ".join([*inputs, "standardised" if self.scaled else "not scaled"]),
+        }
+        if self.metric is not None:
+            rows = (
+                f"the last {self.n_test:,}" if self.split == "time" else f"{self.n_test:,} random"
+            )
+            explained = "" if self.r_squared is None else f", R² {self.r_squared:.4f},"
+            lines["Held out"] = (
+                f"{TITLES[self.metric]} {show(self.score)}{explained} on {rows} rows"
+            )
+            lines["Baseline"] = (
+                f"{TITLES[self.metric]} {show(self.baseline_score)} from {self.baseline}"
+            )
+        if self.coefficients:
+            lines["Weights"] = self._weights()
+        return lines | {"Output": self.output}
+
+    def _weights(self) -> str:
+        names = list(self.coefficients)[:_SHOWN_COEFFICIENTS]
+        lines = []
+        for name in names:
+            error = f" ± {self.standard_errors[name]:.3g}" if name in self.standard_errors else ""
+            lines.append(f"{name:<{max(map(len, names))}}  {show(self.coefficients[name])}{error}")
+        if more := len(self.coefficients) - len(names):
+            lines.append(f"and {more:,} more, which --json lists")
+        return "\n".join(lines)
+
+
+def show(number: Any) -> str:
+    """A figure of a result, which may be the text of a complex number, to six digits."""
+    return f"{complex(number) if isinstance(number, str) else number:.6g}"
+
+
+def describe_fit(
+    fitted: TableModel,
+    files: tuple[str, str, str | None],
+    scaled: bool,
+    n_rows: int,
+    n_used: int,
+    held_out: HeldOut | None,
+    notes: list[str],
+) -> FitResult:
+    """Gather the result, and add to the notes what the fit itself calls for."""
+    model, n_terms = fitted.model, len(fitted._terms())
+    scores: dict[str, Any] = {}
+    if held_out is not None:
+        keys = "split", "score", "baseline", "baseline_score"
+        scores = {key: plain(getattr(held_out, key)) for key in keys}
+        scores |= {"metric": held_out.metric.key, "n_test": len(held_out.rows)}
+        if held_out.metric is RMSE and held_out.y.var() > 0:
+            scores["r_squared"] = float(1 - held_out.score**2 / held_out.y.var())
+    if getattr(model, "rank_", n_terms) < n_terms and not (model.n_components or model.constraint):
+        notes.append(
+            f"The {n_terms} inputs have rank {model.rank_}, so many weights fit as well. These are "
+            "the smallest."
+        )
+    values, errors = _coefficients(fitted)
+    return FitResult(
+        table=files[0],
+        output=files[1],
+        report=files[2],
+        model=type(model).__name__,
+        parameters=plain(model.get_params(deep=False)),
+        target=fitted.target,
+        inputs=list(fitted.inputs),
+        categories=plain(fitted.categories),
+        lags=fitted.lags,
+        scaled=scaled,
+        n_rows=n_rows,
+        n_used=n_used,
+        coefficients=plain(values),
+        standard_errors={name: float(e) for name, e in errors.items() if np.isfinite(e)},
+        notes=notes,
+        **scores,
+    )
+
+
+def _coefficients(fitted: TableModel) -> tuple[dict[str, Any], dict[str, float]]:
+    """The weights of a linear model by name, and the standard errors of those that have one."""
+    model, names = fitted.model, list(fitted.get_feature_names_out())
+    if hasattr(model, "ar_"):
+        past = {lagged(names[0], k): -a for k, a in enumerate(model.ar_) if k}
+        return {"(mean)": model.mean_} | past, {}
+    if np.ndim(getattr(model, "coef_", 0)) != 1:
+        return {}, {}
+    n_taps = len(model.coef_) // len(names)
+    lags = getattr(model, "lags_", np.arange(n_taps)) - getattr(model, "delay_", 0)
+    names = [lagged(name, int(lag)) for name in names for lag in lags]
+    scales = np.repeat(np.broadcast_to(fitted.scale, len(names) // n_taps), n_taps)
+    weights, errors = fitted.coef_, {}
+    if hasattr(model, "conj_coef_"):
+        names, scales = names + [f"conj({name})" for name in names], np.tile(scales, 2)
+        weights = np.r_[weights, model.conj_coef_ / scales[: len(weights)]]
+    values = dict(zip(names, weights, strict=True))
+    if fitted.intercept_ or getattr(model, "fit_intercept", False):
+        values = {"(intercept)": fitted.intercept_} | values
+    with suppress(AttributeError, InputError):  # it has no errors, or they would not fit in memory
+        deviations = np.sqrt(model.coef_cov_.diagonal().real) / scales
+        errors = dict(zip(names, deviations, strict=True))
+    if errors and "(intercept)" in values:
+        with suppress(TypeError):  # it cannot give the error of a fitted value
+            zero = fitted._standardize(np.zeros((1, len(model.coef_))), np.zeros(1))[0]
+            errors["(intercept)"] = model.predict(zero, return_std=True, include_noise=False)[1][0]
+    return values, errors

@@ -1,0 +1,113 @@
+"""The models that `fit` takes, found among the public classes."""
+
+import difflib
+import inspect
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import clone
+
+from siglearn.core.errors import InputError
+from siglearn.core.parameters import set_parameters
+from siglearn.io._catalog import class_names, find_model, public_models
+from siglearn.io._table import fold
+from siglearn.tasks._runners import is_supervised, runner_for
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelInfo:
+    """One entry of `models`. ``siglearn models --json`` prints these fields.
+
+    Attributes
+    ----------
+    name, package, summary, documentation : str
+    needs_target : bool
+    online : bool
+        Whether ``apply --update`` can keep it learning.
+    parameters : dict
+        The default of each.
+    """
+
+    name: str
+    package: str
+    summary: str
+    needs_target: bool
+    online: bool
+    parameters: dict[str, Any]
+    documentation: str
+
+
+def models(name: str | None = None) -> list[ModelInfo]:
+    """Describe every model that `fit` takes, or the one of that name.
+
+    Examples
+    --------
+    >>> from siglearn.tasks import models
+    >>> [(model.name, model.online) for model in models("ridge")]
+    [('Ridge', True)]
+    """
+    if name is not None:
+        return [_describe(make_model(name, {}))]
+    found = []
+    for known in public_models():
+        with suppress(InputError):  # such as a process that is given, and learns nothing
+            found.append(_describe(make_model(known, {})))
+    return sorted(found, key=lambda info: (info.package, info.name))
+
+
+def find_class(name: str) -> Any:
+    """The public model class of that name, in any letter case."""
+    names = {fold(known): known for known in class_names()}
+    wanted = fold(name.rpartition(".")[2].replace("-", ""))
+    if found := find_model(names.get(wanted, "")):
+        return found
+    close = "".join(
+        f" Did you mean {names[n]}?" for n in difflib.get_close_matches(wanted, names, 1)
+    )
+    raise InputError(f"There is no model {name!r}.{close} See siglearn models.")
+
+
+def make_model(model: Any, parameters: Mapping[str, Any]) -> Any:
+    """An unfitted model that `fit` can train, from its name or from an instance."""
+    if isinstance(model, str):
+        kind = find_class(model)
+        if not (hasattr(kind, "fit") or hasattr(kind, "process")):
+            raise InputError(f"{kind.__name__} does not learn from a table. See siglearn models.")
+        model = kind()
+    elif find_model(type(model).__name__) is not type(model):
+        raise InputError(f"model must be a siglearn model or its name, but is {model!r}.")
+    model = set_parameters(clone(model), parameters)
+    runner_for(model)
+    return model
+
+
+def plain(value: Any) -> Any:
+    """A parameter or a figure in the types of JSON. What JSON lacks becomes text, and NaN null."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and value - value != 0:
+        return None if value != value else str(value)
+    return value if isinstance(value, bool | int | float | str | None) else one_line(value)
+
+
+def one_line(value: Any) -> str:
+    """The repr of a model, which scikit-learn would wrap."""
+    return " ".join(repr(value).split())
+
+
+def _describe(model: Any) -> ModelInfo:
+    name, documentation = type(model).__name__, inspect.getdoc(model) or ""
+    return ModelInfo(
+        name=name,
+        package=class_names()[name],
+        summary=documentation.partition("\n")[0],
+        needs_target=is_supervised(model),
+        online=runner_for(model).can_learn,
+        parameters=plain(model.get_params(deep=False)),
+        documentation=documentation,
+    )

@@ -1,0 +1,239 @@
+"""A model, with all that it takes to feed it from a table."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import get_tags
+
+from siglearn.core.errors import InputError
+from siglearn.core.estimator import Specification
+from siglearn.core.parameters import check_memory
+from siglearn.core.typing import Array
+from siglearn.io._cells import Column, fold_label
+from siglearn.io._table import Chunk, Table, listing, shorten
+from siglearn.tasks._runners import Answers, Runner, runner_for
+
+
+class Term(NamedTuple):
+    """A column that the model sees: which value of a row it is, and from how many rows before."""
+
+    name: str
+    place: int
+    lag: int
+
+
+class TableModel(Specification):
+    """What `fit` saves: a fitted model, and how the columns of a table become its inputs.
+
+    Parameters
+    ----------
+    model : estimator
+        It sees the columns that `get_feature_names_out` lists, as (value − center) / scale.
+    inputs : list of str
+    target : str or None
+    categories : dict of list of str, or None
+        The labels of each text column. Each label becomes a column of 0 and 1.
+    drop_first : bool
+        Leave out the column of each first label, for which the intercept then stands.
+    lags : int
+        How many earlier rows of the target, and of each numeric input, the model also sees.
+    center, scale : float or ndarray
+    target_center : float
+        Taken from the target, for a model that has no intercept.
+    history : ndarray or None
+        The last ``lags`` rows that were learned, from which an update continues.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        Of a linear model, in the units of the table.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import siglearn
+    >>> np.save("line.npy", [[x, 2 * x + 1] for x in range(20)])
+    >>> _ = siglearn.tasks.fit("LeastSquares", "line.npy", "line.npz", target="column1")
+    >>> model = siglearn.load("line.npz")
+    >>> model.coef_, model.predict({"column0": [50]})
+    (array([2.]), array([101.]))
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        inputs: Sequence[str],
+        target: str | None = None,
+        *,
+        categories: Mapping[str, Sequence[str]] | None = None,
+        drop_first: bool = False,
+        lags: int = 0,
+        center: Any = 0.0,
+        scale: Any = 1.0,
+        target_center: complex = 0.0,
+        history: Array | None = None,
+    ) -> None:
+        self.model = model
+        self.inputs = inputs
+        self.target = target
+        self.categories = categories
+        self.drop_first = drop_first
+        self.lags = lags
+        self.center = center
+        self.scale = scale
+        self.target_center = target_center
+        self.history = history
+
+    def predict(self, table: Any) -> Array:
+        """What `apply` writes, for a DataFrame or a dict of columns. NaN where an input is missing.
+
+        For a model that predicts nothing, it is the log density.
+        """
+        given = _Columns(table)
+        names = {name: given.find(name) for name in self._needs()}
+        X, y, _ = self._encode(given.read(list(names.values())), names)
+        return next(iter(self._answer(X, y).values()))
+
+    def get_feature_names_out(self) -> Array:
+        """The names of the columns that ``model`` sees, such as ``u[-2]`` or ``site=north``."""
+        return np.array([term.name for term in self._terms()], object)
+
+    @property
+    def coef_(self) -> Array:
+        """The coefficients of the unscaled columns; for a filter, one input after the other."""
+        return (self._by_column(self.model.coef_) / np.reshape(self.scale, (-1, 1))).ravel()
+
+    @property
+    def intercept_(self) -> Any:
+        """The prediction where every unscaled column is zero."""
+        zero = np.broadcast_to(-self.center / self.scale, len(self._terms()))
+        shift = self._by_column(self.model.coef_).sum(axis=1) @ zero
+        if hasattr(self.model, "conj_coef_"):
+            shift += self._by_column(self.model.conj_coef_).sum(axis=1) @ zero.conj()
+        return getattr(self.model, "intercept_", 0.0) + shift + self.target_center
+
+    def _by_column(self, coef: Array) -> Array:
+        return coef.reshape(len(self._terms()), -1)
+
+    def _needs(self) -> list[str]:
+        """The columns without which there is no prediction."""
+        return [*self.inputs, *([self.target] if self.lags and self.target else [])]
+
+    def _labels(self, name: str | None) -> Sequence[str]:
+        return (self.categories or {}).get(name or "", ())
+
+    @property
+    def _takes_labels(self) -> bool:
+        return bool(get_tags(self.model).input_tags.string)
+
+    def _terms(self) -> list[Term]:
+        terms, place = [], 0
+        for name in self.inputs:
+            if self._labels(name) and not self._takes_labels:
+                for label in self._labels(name)[self.drop_first :]:
+                    terms.append(Term(f"{name}={label}", place, 0))
+                    place += 1
+            else:
+                terms += [Term(lagged(name, k), place, k) for k in range(self.lags + 1)]
+                place += 1
+        if self.target is not None:
+            terms += [Term(lagged(self.target, k), place, k) for k in range(1, self.lags + 1)]
+        return terms
+
+    def _encode(
+        self, chunk: Chunk, names: Mapping[str, str], past: Array | None = None
+    ) -> tuple[Array, Array, Array]:
+        """The unscaled X and y of a chunk, with NaN for what is missing; and the next ``past``."""
+        n, terms = len(chunk), self._terms()
+        what = f"A table of {n:,} rows, as {len(terms):,} columns for the model,"
+        check_memory(8 * n * len(terms), what, "Use fewer --columns or --lags.")
+        y = np.full(n, np.nan)
+        if self.target is not None and self.target in names:
+            y = self._values(chunk, self.target, names[self.target], is_input=False)
+        values: list[Array] = []
+        for name in self.inputs:
+            column = self._values(chunk, name, names[name], is_input=True)
+            if self._labels(name) and not self._takes_labels:
+                flags = column[:, None] == np.arange(self.drop_first, len(self._labels(name)))
+                column = np.where(np.isnan(column)[:, None], np.nan, flags)
+            values.append(column)
+        if not self.lags:
+            return np.column_stack(values), y, np.empty(0)
+        rows = np.column_stack([*values, y])
+        rows = np.vstack(
+            [np.full((self.lags, rows.shape[1]), np.nan) if past is None else past, rows]
+        )
+        X = np.column_stack([rows[self.lags - lag :][:n, place] for _, place, lag in terms])
+        return X, y, rows[n:].copy()
+
+    def _values(self, chunk: Chunk, name: str, found: str, is_input: bool) -> Array:
+        """A column's numbers, or the places of its labels."""
+        known = self._labels(name)
+        if not known:
+            advice = "If the column holds labels, fit with it in --categories."
+            return chunk.numbers(found, advice if is_input else "")
+        exact, folds = {s: i for i, s in enumerate(known)}, Counter(map(fold_label, known))
+        near = {key: i for i, key in enumerate(map(fold_label, known)) if key and folds[key] == 1}
+        labels = chunk.columns[found].labels()
+        places = {s: exact.get(s, near.get(fold_label(s), np.nan)) for s in set(labels.tolist())}
+        codes = np.array([places[s] for s in labels.tolist()], float)
+        if (unknown := np.flatnonzero(np.isnan(codes) & (labels != ""))).size:
+            raise chunk.error(
+                int(unknown[0]),
+                found,
+                f"{shorten(labels[unknown[0]])!r} is none of the labels that the model was fitted "
+                f"on: {listing(known)}. Correct it, or fit again.",
+            )
+        return codes
+
+    def _runner(self) -> Runner:
+        coded = self.target if is_classifier(self.model) else None
+        if self._takes_labels:
+            coded = self.inputs[0]
+        return runner_for(self.model, np.array(self._labels(coded), object))
+
+    def _standardize(self, X: Array, y: Array) -> tuple[Array, Array]:
+        if np.any(self.center) or np.any(self.scale != 1):
+            X = X - self.center
+            X /= self.scale
+        return X, y - self.target_center
+
+    def _restore(self, answers: Answers) -> Answers:
+        """Put the model's answers back into the units of the table."""
+        if self.target_center:
+            answers["prediction"] = answers["prediction"] + self.target_center
+        if "log_density" in answers:
+            answers["log_density"] = answers["log_density"] - np.log(self.scale).sum()
+        return answers
+
+    def _answer(self, X: Array, y: Array) -> Answers:
+        """The answers for a whole table, which stands alone."""
+        return self._restore(self._runner().run(*self._standardize(X, y)))
+
+
+def lagged(name: str, lag: int) -> str:
+    """The name of a column's value some rows earlier."""
+    return f"{name}[{-lag:+}]" if lag else name
+
+
+class _Columns(Table):
+    """A DataFrame or a dict as a table."""
+
+    def __init__(self, table: Any) -> None:
+        super().__init__("table")
+        if not hasattr(table, "keys"):
+            raise InputError(
+                f"table must be a DataFrame or a dict of columns, but is a {type(table).__name__}."
+            )
+        self._arrays = {str(key).strip(): np.asarray(table[key]) for key in table}
+        self.names = list(self._arrays)
+
+    def _chunks(self, names: Sequence[str], verbatim: Sequence[str]) -> Any:
+        shapes = {self._arrays[name].shape for name in names}
+        if len(shapes) != 1 or len(shape := shapes.pop()) != 1:
+            raise InputError("The columns of table must be sequences of one length.")
+        columns = {name: Column.from_array(self._arrays[name]) for name in names}
+        return [Chunk(self.source, 1 + np.arange(shape[0]), columns)] if shape[0] else []

@@ -1,0 +1,193 @@
+"""The reports of `fit` and `apply`."""
+
+from typing import Any
+
+import numpy as np
+
+from siglearn.core.typing import Array
+from siglearn.plot._figures import COLORS, curves, literal, new_figure, scatter
+from siglearn.tasks._apply_result import ApplyResult, Tally
+from siglearn.tasks._fit_result import FitResult, HeldOut, show
+from siglearn.tasks._report import Section, render_page
+from siglearn.tasks._runners import Answers
+from siglearn.tasks._scores import RMSE, metric_for
+from siglearn.tasks._table_model import TableModel
+
+_MAX_NAMED = 40
+_MAX_LISTED = 200
+
+
+def render_fit(
+    result: FitResult,
+    fitted: TableModel,
+    X: Array,
+    y: Array,
+    held_out: HeldOut | None,
+    errors: Array | None,
+) -> str:
+    """Draw the held-out rows or, if there are none, those that were fitted."""
+    in_time = bool(fitted.lags or fitted._runner().takes_signals)
+    if held_out is None:
+        which = "These are the rows that were fitted, so new rows will do worse."
+        sections = _answers(fitted, np.arange(len(y)), y, fitted._answer(X, y), in_time, which)
+    else:
+        which = "These are the held-out rows, answered by a fit that never saw them."
+        in_time = held_out.split == "time"
+        sections = _answers(fitted, held_out.rows, held_out.y, held_out.answers, in_time, which)
+    if result.coefficients:
+        sections.append(_coefficients(result))
+    if errors is not None and len(errors):
+        sections.append(_learning_curve(errors))
+    elif len(getattr(fitted.model, "objective_", ())):
+        sections.append(_objective(fitted.model.objective_))
+    if hasattr(fitted.model, "loo_mse_"):
+        sections.append(_search(fitted.model))
+    facts = {label: text for label, text in result.summary().items() if label != "Weights"}
+    return render_page(f"Fit of {result.model}", facts, result.notes, sections)
+
+
+def render_apply(result: ApplyResult, tally: Tally) -> str:
+    """Draw a sample of the answers."""
+    answers = dict(tally.sample)
+    rows, y = answers.pop("rows"), answers.pop("y")
+    which = "" if len(rows) == result.n_rows else f"{len(rows):,} evenly spaced rows are shown."
+    sections = _answers(tally.fitted, rows, y, answers, True, which)
+    return render_page("Predictions", result.summary(), result.notes, sections)
+
+
+def _answers(
+    fitted: TableModel, rows: Array, y: Array, answers: Answers, in_time: bool, which: str
+) -> list[Section]:
+    name, values = next(iter(answers.items()))
+    if values.dtype.kind not in "fc":
+        return [_labels(fitted, y, values, which)]
+    if metric_for(fitted) is not RMSE or np.isnan(y - values).all():
+        title = name.replace("_", " ").capitalize()
+        figure = curves({title: values}, rows + 1, xlabel="Row of data", ylabel=title)
+        return [Section(title, which, figure)]
+    return [
+        _fit(literal(fitted.target or ""), rows, y, answers, in_time, which),
+        _residuals(values, y - values, in_time),
+    ]
+
+
+def _labels(fitted: TableModel, y: Array, predicted: Array, which: str) -> Section:
+    labels = fitted._labels(fitted.target)[:_MAX_NAMED]
+    table = [["Predicted", "Rows", *(f"Truly {label}" for label in labels)]]
+    for label in labels:
+        truths = y[predicted == label]
+        counts = (len(truths), *(np.sum(truths == code) for code in range(len(labels))))
+        table.append([label, *(f"{n:,}" for n in counts)])
+    return Section("Fit", which, None, table)
+
+
+def _fit(
+    target: str, rows: Array, y: Array, answers: Answers, in_time: bool, which: str
+) -> Section:
+    figure, prediction = new_figure(3.8), answers["prediction"]
+    if in_time:
+        line, ax = figure.subplots(1, 2, width_ratios=(2, 1))
+        both = {"Actual": y.real, "Predicted": prediction.real}
+        curves(both, rows + 1, ax=line, xlabel="Row of data", ylabel=target)
+        if "std" in answers and len(rows) <= 5000:
+            band = (prediction.real + sign * 2 * answers["std"] for sign in (-1, 1))
+            line.fill_between(rows + 1, *band, color=COLORS[1], alpha=0.15, linewidth=0)
+            which += " The band is two deviations either way."
+    else:
+        ax = figure.subplots()
+    points = _points(prediction, y)
+    scatter({"Rows": points}, ax=ax, xlabel="Predicted", ylabel=f"Actual {target}")
+    middle = float(points.mean())
+    ax.axline((middle, middle), slope=1, color=COLORS[3], linewidth=1)
+    if np.iscomplexobj(prediction):
+        which += " Curves show the real part, and points both parts."
+    return Section("Fit", f"A perfect model puts every point on the diagonal. {which}", figure)
+
+
+def _residuals(prediction: Array, residuals: Array, in_time: bool) -> Section:
+    figure = new_figure(3.4)
+    axes = figure.subplots(1, 3 if in_time else 2)
+    points = _points(prediction, residuals)
+    scatter({"Rows": points}, ax=axes[0], xlabel="Predicted", ylabel="Actual − predicted")
+    axes[0].axhline(0, color=COLORS[3], linewidth=1)
+    known = points[:, 1]
+    margin = 1e-9 * abs(known).max() or 1.0
+    bins = int(np.clip(len(known) ** 0.5, 5, 60))
+    axes[1].hist(known, bins, (known.min() - margin, known.max() + margin), color=COLORS[0])
+    axes[1].set(xlabel="Actual − predicted", ylabel="Rows")
+    caption = "A curve or a funnel on the left is structure that the model has missed."
+    if in_time:
+        centred = np.nan_to_num(residuals - np.nanmean(residuals))
+        lags = np.arange(1, min(len(centred), 31))
+        sums = np.array([np.vdot(centred[:-k], centred[k:]).real for k in lags])
+        axes[2].bar(lags, sums / (np.vdot(centred, centred).real or 1), color=COLORS[0])
+        chance = 2 / len(centred) ** 0.5
+        axes[2].axhspan(-chance, chance, color=COLORS[3], alpha=0.15, linewidth=0)
+        axes[2].set(xlabel="Lag", ylabel="Autocorrelation")
+        caption += " Bars well outside the grey band on the right mean that more lags could help."
+    return Section("Residuals", caption, figure)
+
+
+def _coefficients(result: FitResult) -> Section:
+    # An intercept is in other units than the weights, so only the table has it.
+    names = [name for name in result.coefficients if name not in ("(intercept)", "(mean)")]
+    values = np.real_if_close([complex(result.coefficients[name]) for name in names])
+    errors = np.array([result.standard_errors.get(name, np.nan) for name in names])
+    caption = "Of the saved model, which learned from all rows, in the units of the table."
+    figure = None
+    if len(names) > _MAX_NAMED or np.iscomplexobj(values):
+        figure = curves({"Weight": values}, xlabel="Place in the list", ylabel="Weight")
+    elif names:
+        figure = new_figure(1 + 0.26 * len(names))
+        ax, places = figure.subplots(), np.arange(len(names))
+        bars = 2 * errors if result.standard_errors else None
+        ax.errorbar(values, places, xerr=bars, fmt="o", color=COLORS[0], capsize=3)
+        ax.axvline(0, color=COLORS[3], linewidth=1)
+        ax.set_yticks(places, [literal(name[:40]) for name in names])
+        ax.set(xlabel="Weight", ylim=(len(names) - 0.5, -0.5))
+        ax.grid(alpha=0.3)
+    if result.standard_errors:
+        caption += " Bars are two standard errors either way, for independent noise."
+    table = [["Input", "Weight", "Standard error" if result.standard_errors else ""]]
+    for name, value in list(result.coefficients.items())[:_MAX_LISTED]:
+        error = result.standard_errors.get(name)
+        table.append([name, show(value), "" if error is None else f"{error:.3g}"])
+    if len(result.coefficients) > _MAX_LISTED:
+        caption += f" The first {_MAX_LISTED} are listed."
+    return Section("Coefficients", caption, figure, table)
+
+
+def _learning_curve(errors: Array) -> Section:
+    starts = np.arange(0, len(errors), max(len(errors) // 200, min(len(errors) // 20, 10), 1))
+    sums = np.add.reduceat(np.nan_to_num(abs(errors) ** 2), starts)
+    counts = np.add.reduceat(1.0 * ~np.isnan(errors), starts)
+    level = 10 * np.log10(np.where(sums > 0, sums / np.maximum(counts, 1), np.nan))
+    figure = curves({"Error": level}, starts + 1, xlabel="Row of data", ylabel="Squared error (dB)")
+    caption = (
+        "The error on each row before it was learned, averaged over short stretches. If it is "
+        "still falling at the end, more rows or a larger step will help."
+    )
+    return Section("Learning curve", caption, figure)
+
+
+def _objective(objective: Array) -> Section:
+    steps = np.arange(1, len(objective) + 1)
+    figure = curves({"Objective": objective}, steps, xlabel="Iteration", ylabel="Objective")
+    figure.axes[0].lines[0].set_marker("o")
+    return Section("Learning curve", "What the fit minimises, after each iteration.", figure)
+
+
+def _search(model: Any) -> Section:
+    order = np.argsort(model.alphas_)
+    errors = np.where(np.isfinite(model.loo_mse_), model.loo_mse_, np.nan)[order]
+    figure = curves({"Error": errors}, model.alphas_[order], xlabel="alpha", ylabel="Squared error")
+    figure.axes[0].set_xscale("log" if model.alphas_.min() > 0 else "linear")
+    caption = f"The leave-one-out error of each value. It is least at {model.alpha_:.3g}."
+    return Section("Choice of alpha", caption, figure)
+
+
+def _points(x: Array, y: Array) -> Array:
+    """Rows (x, y). Complex values give one for each part."""
+    points = np.column_stack([x, y])
+    points = points[~np.isnan(points).any(axis=1)]
+    return np.vstack([points.real, points.imag]) if np.iscomplexobj(points) else points
