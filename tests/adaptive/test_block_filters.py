@@ -188,3 +188,12 @@ def test_noiseless_degenerate_references_do_not_upset_it(f, shape):
 def test_a_tail_that_would_not_fit_in_memory_is_refused():
     with pytest.raises(InputError, match=r"needs [\d,.]+ GiB"):
         EchoCanceller(48_000, tail_seconds=30).process([0.0], [0.0])
+
+
+@pytest.mark.parametrize("f", KALMANS, ids=repr)
+def test_the_echo_is_still_estimated_while_the_microphone_is_missing(f):
+    far, mic = white_call(3)
+    f = clone(f).set_params(nan_policy="omit")
+    echo, _ = f.process(far, np.where(np.arange(len(mic)) < 2 * RATE, mic, np.nan))
+    true = mic[-8000 - f.latency : -f.latency]
+    assert np.std(echo[-8000:] - true) < 0.1 * np.std(true)

@@ -14,10 +14,11 @@ from siglearn.core.typing import Array
 from siglearn.core.vectors import all_finite, copy
 
 BlockStep: TypeAlias = Callable[[Array, Array, Array, Array, Any, Any], None]
-"""``step(estimate, inputs, desired, held, constants, state)``, a compiled function.
+"""``step(estimate, inputs, desired, flags, constants, state)``, a compiled function.
 
-It is given the latest inputs, one row each, and the latest ``latency`` desired samples with flags
-on those not to learn from. It writes the estimate of the oldest block of those samples.
+It is given the latest inputs, one row each, and the latest ``latency`` desired samples with two
+rows of flags: on those not to learn from, and on those that are missing and given as zero. It
+writes the estimate of the oldest block of those samples.
 """
 
 _BUFFERS = ("inputs", "desired", "flags", "results", "position")
@@ -89,7 +90,7 @@ def _run(
     inputs, desired, flags, results, position = buffers = arrays[:5]
     done = _exchange(u, d, learn, output, error, 0, buffers)
     while position[0] == results.shape[1]:
-        step(results[0], inputs, desired, flags[0], constants, arrays[5:])
+        step(results[0], inputs, desired, flags, constants, arrays[5:])
         if not _turn_over(buffers):
             return done - 1
         done = _exchange(u, d, learn, output, error, done, buffers)

@@ -136,7 +136,7 @@ def _window(size: int) -> Array:
 
 @compiled
 def _cancel_frame(
-    estimate: Array, inputs: Array, desired: Array, held: Array, constants: Any, state: Any
+    estimate: Array, inputs: Array, desired: Array, flags: Array, constants: Any, state: Any
 ) -> None:
     window, frame, spectra, plan, bank_scratch = constants
     overlap, hop = state[0], estimate.size
@@ -145,10 +145,11 @@ def _cancel_frame(
         for i in range(frame.size):
             frame[i] = window[i] * signal[i]
         fft(spectra[j], frame, plan)
-    learn = True
-    for i in range(held.size):
-        learn &= not held[i]
-    run_bank(spectra[:-1], spectra[-1], learn, bank_scratch, state[1:])
+    learn, heard = True, True
+    for i in range(desired.size):
+        learn &= not flags[0, i]
+        heard &= not flags[1, i]
+    run_bank(spectra[:-1], spectra[-1], learn, heard, bank_scratch, state[1:])
     # Only the echo is resynthesised. The microphone never goes through the transform, so with
     # nothing to cancel it comes out exactly as it went in.
     inverse_fft(frame, spectra[-1], plan)

@@ -140,7 +140,7 @@ class FrequencyDomainFilter(BlockFilter, FilterRegressor):
 
 @compiled
 def _overlap_save(
-    estimate: Array, inputs: Array, desired: Array, held: Array, constants: Any, state: Any
+    estimate: Array, inputs: Array, desired: Array, flags: Array, constants: Any, state: Any
 ) -> None:
     n_taps, (mu, delta, relative_delta, kept), (frame, spare, steps, spread), plan = constants
     W, X, variances, powers, level, _, peak = state
@@ -151,7 +151,7 @@ def _overlap_save(
         fft(X[j], inputs[j], plan)
     kalman, share = len(variances) > 0, 0.0
     for i in range(size):
-        share += (not held[i]) / size
+        share += (not flags[0, i]) / size
     u_power, d_power = energy(X.reshape(X.size)) / (X.size * 2 * size), energy(desired) / size
     learn = share > 0 and u_power > 0 and (d_power > 0 or not kalman)
     if learn and kalman:
@@ -174,7 +174,7 @@ def _overlap_save(
             estimate[0] = np.nan  # diverged, long before it would overflow
 
     for i in range(size):
-        frame[i], frame[size + i] = 0, 0 if held[i] else desired[i] - estimate[i]
+        frame[i], frame[size + i] = 0, 0 if flags[0, i] else desired[i] - estimate[i]
     fft(E, frame, plan)
     if kalman:
         if u_power > 0.01 * peak_power(level):

@@ -58,13 +58,18 @@ def blended_weights(state: dict[str, Array], n_bins: int) -> Array:
 
 
 @compiled(inline=True)
-def run_bank(references: Array, Y: Array, learn: bool, scratch: Any, state: Any) -> None:
-    """Take in one frame, and replace the microphone's spectrum ``Y`` by that of its echo."""
+def run_bank(
+    references: Array, Y: Array, learn: bool, heard: bool, scratch: Any, state: Any
+) -> None:
+    """Take in one frame, and replace the microphone's spectrum ``Y`` by that of its echo.
+
+    A microphone that was not ``heard`` is unknown, not muted, so its echo is still estimated.
+    """
     echoes, error, z, shares = scratch
     X, W, P, powers, coherence, active_bins, recent_powers, prior = state
     _shift_in(X, references)
     x_power, y_power = energy(X.reshape(X.size)) / (X.shape[1] * Y.size), energy(Y) / Y.size
-    if x_power == 0 or y_power == 0:  # digital silence at either end holds no echo and no lesson
+    if x_power == 0 or (heard and y_power == 0):  # digital silence holds no echo and no lesson
         fill(Y, 0)
         return
     if learn:
