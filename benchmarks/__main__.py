@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import echo, filters, footprint
+from benchmarks import echo, filters, footprint, linear
 from benchmarks.harness import DisagreementError
 
 BENCHMARKS = {
@@ -16,7 +16,11 @@ BENCHMARKS = {
     "echo": echo.reduction,
     "echo-time": echo.cpu_time,
     "overhead": filters.overhead,
+    "nist": linear.accuracy,
+    "regression": linear.regression,
+    "wiener": linear.wiener,
     "memory": footprint.memory,
+    "tables": footprint.tables,
     "startup": footprint.startup,
 }
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import soundfile
 
 from benchmarks.harness import Row
@@ -16,9 +17,10 @@ from siglearn.datasets import make_call
 # The kernel's own high-water mark. getrusage would include what the parent held when it forked.
 _PEAK = """
 import re, siglearn
-siglearn.tasks.cancel("far.wav", "mic.wav", "clean.wav", report="report.html")
+siglearn.tasks.{}
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
+_CANCEL = 'cancel("far.wav", "mic.wav", "clean.wav", report="report.html")'
 _FIRST_CALL = "import siglearn; siglearn.adaptive.{}.process([1.0] * 2048, [1.0] * 2048)"
 
 
@@ -35,9 +37,28 @@ def memory() -> Iterator[Row]:
                 with soundfile.SoundFile(Path(folder) / f"{name}.wav", "w", 16_000, 1) as file:
                     for _ in range(minutes):
                         file.write(signal)
-            peaks[minutes] = int(_python(folder, "-c", _PEAK)) / 1024
+            peaks[minutes] = _peak(folder, _CANCEL)
     change = f"{peaks[60] / peaks[1] - 1:+.1%}"
     yield Row(work, f"{peaks[60]:.0f} MiB", "itself on a minute", f"{peaks[1]:.0f} MiB", change)
+
+
+def tables() -> Iterator[Row]:
+    """Wall time and peak memory of `fit` and `apply`, on a simulated CSV file of ten columns."""
+    if sys.platform != "linux":
+        yield Row("fit and apply", "absent", result="needs Linux")
+        return
+    rows = np.random.default_rng(0).standard_normal((100_000, 10))
+    with tempfile.TemporaryDirectory() as folder:
+        np.savetxt(small := Path(folder) / "small.csv", rows, "%.6f", ",")
+        Path(folder, "large.csv").write_bytes(10 * small.read_bytes())
+        for job in ('fit("Ridge", "{}.csv", "m.npz")', 'apply("m.npz", "{}.csv", "out.csv")'):
+            costs = {}
+            for name in ("small", "large"):
+                start = time.perf_counter()
+                peak = _peak(folder, job.format(name))
+                costs[name] = f"{time.perf_counter() - start:.1f} s, {peak:.0f} MiB"
+            work = f"{job.partition('(')[0]}, 10⁶ × 10 in CSV"
+            yield Row(work, costs["large"], "itself on 10⁵ rows", costs["small"])
 
 
 def startup() -> Iterator[Row]:
@@ -57,6 +78,10 @@ def startup() -> Iterator[Row]:
                 _python(folder, *arguments)
                 seconds.append(time.perf_counter() - start)
         yield Row(work, f"{seconds[0]:.1f} s the first time, then {seconds[1]:.1f} s")
+
+
+def _peak(folder: str, job: str) -> float:
+    return int(_python(folder, "-c", _PEAK.format(job))) / 1024
 
 
 def _python(folder: str, *arguments: str) -> str:

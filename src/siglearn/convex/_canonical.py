@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit, xlogy
 
+from siglearn.convex._newton import damped_newton
 from siglearn.core.iteration import Monitor
-from siglearn.core.newton import damped_newton
 from siglearn.core.typing import Array
 
 

@@ -66,7 +66,9 @@ class Chunk:
         numbers, words = self.columns[name]
         if words is not None and (stray := np.flatnonzero(words != "")).size:
             at = int(stray[0])
-            fix = self._fix(words[at], at, alone=len(stray) < len(words) / 2)
+            # Numbers with the other decimal mark are a fault of their own, with another fix.
+            n_others = sum(not is_plain_number(word) for word in words[stray])
+            fix = self._fix(words[at], at, alone=n_others < len(words) / 2)
             raise self.error(at, name, f"{shorten(words[at])!r} is not a number. {fix} {remedy}")
         if (infinite := np.flatnonzero(np.isinf(numbers))).size:
             at = int(infinite[0])

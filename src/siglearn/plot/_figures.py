@@ -51,6 +51,7 @@ def curves(
     >>> from siglearn.plot import curves
     >>> curves({"Train": [3, 2, 1], "Test": [3, 2, 4]}, xlabel="Degree").savefig("errors.png")
     """
+    _check_labelled("lines", lines)
     ax = ax or new_figure(3.6).subplots()
     parts: dict[str, Array] = {}
     for label, line in lines.items():
@@ -88,6 +89,7 @@ def signals(traces: Mapping[str, ArrayLike], sample_rate: float | None = None) -
     >>> from siglearn.plot import signals
     >>> signals({"Noisy": [1, 3, 2], "Clean": [1, 2, 2]}, sample_rate=8000).savefig("both.png")
     """
+    _check_labelled("traces", traces)
     rate = 1.0 if sample_rate is None else check_number("sample_rate", sample_rate, "(0, inf)")
     figure = new_figure(0.6 + 1.5 * len(traces))
     axes = figure.subplots(len(traces), sharex=True, sharey=True, squeeze=False)[:, 0]
@@ -117,6 +119,7 @@ def scatter(clouds: Mapping[str, ArrayLike], *, ax: Axes | None = None, **settin
     >>> from siglearn.plot import scatter
     >>> scatter({"Received": [1 + 1j, -1 - 0.8j]}, aspect="equal").savefig("symbols.png")
     """
+    _check_labelled("clouds", clouds)
     ax = ax or new_figure(5, width=5.5).subplots()
     for i, (label, cloud) in enumerate(clouds.items()):
         points = as_floats(label, cloud)
@@ -147,6 +150,7 @@ def images(pictures: Mapping[str, ArrayLike]) -> Figure:
     >>> from siglearn.plot import images
     >>> images({"Sharp": [[0, 1], [1, 0]], "Blurred": [[0.4, 0.6], [0.6, 0.4]]}).savefig("two.png")
     """
+    _check_labelled("pictures", pictures)
     arrays = {label: as_floats(label, picture) for label, picture in pictures.items()}
     for label, array in arrays.items():
         if array.ndim < 2 or array.shape[2:] not in ((), (3,)) or array.dtype.kind == "c":
@@ -169,6 +173,11 @@ def new_figure(height: float, width: float = 10) -> Figure:
 def literal(text: str) -> str:
     """Text that Matplotlib shows as it is."""
     return str(text).replace("$", r"\$")
+
+
+def _check_labelled(name: str, data: Any) -> None:
+    if not isinstance(data, Mapping) or not data:
+        raise InputError(f"{name} must map at least one label to its data, as in {{'Error': e}}.")
 
 
 def _sequence(label: str, values: ArrayLike) -> Array:

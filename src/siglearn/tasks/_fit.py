@@ -123,7 +123,9 @@ def fit(
             )
         notes = opened.notes
         # Under a penalty, dropping a label would make the answer depend on which one is first.
-        unpenalized = not scale or np.array_equal(getattr(template, "alpha", 1), 0)
+        unpenalized = not template._prefers_standard_inputs or np.array_equal(
+            getattr(template, "alpha", 1), 0
+        )
         plan.drop_first = unpenalized and getattr(template, "fit_intercept", False) is True
         X, y, past = plan._encode(chunk, {name: name for name in chunk.columns})
         skips = check_flag("drop_missing", drop_missing) or _omits_gaps(template)
@@ -237,6 +239,7 @@ def _hold_out(
     plan: TableModel, X: Array, y: Array, scale: bool, train: Array, test: Array, split: str
 ) -> HeldOut:
     fitted = _train(plan, X[train], y[train], scale)[0]
+    fitted._runner().expect(X[test])
     if fitted._runner().takes_signals:  # it needs the rows around the test rows too
         answers = {name: values[test] for name, values in fitted._answer(X, y).items()}
     else:

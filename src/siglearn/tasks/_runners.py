@@ -42,6 +42,9 @@ class Runner(ABC):
     def _rest(self) -> Answers:
         return {}
 
+    def expect(self, X: Array) -> None:  # noqa: B027
+        """Tell the fitted model which labels may come, without teaching it how often."""
+
     @property
     def reach(self) -> tuple[int, int]:
         """How many rows before and after its own bear on an answer."""
@@ -96,6 +99,11 @@ class RowRunner(Runner):
     def train(self, X: Array, y: Array) -> None:
         """Fit to the rows that are whole."""
         self.model.fit(*self._examples(X, y))
+
+    def expect(self, X: Array) -> None:
+        """A model of labels would refuse one that is only in the test rows."""
+        if hasattr(self.model, "categories_") and self.can_learn:
+            self.model.partial_fit(self._inputs(X), sample_weight=np.zeros(len(X)))
 
     def _examples(self, X: Array, y: Array) -> tuple[Array, ...]:
         whole = np.ones(len(X), bool) if self.takes_gaps else ~has_gap(X)

@@ -113,7 +113,7 @@ def _residuals(prediction: Array, residuals: Array, in_time: bool) -> Section:
     known = points[:, 1]
     margin = 1e-9 * abs(known).max() or 1.0
     bins = int(np.clip(len(known) ** 0.5, 5, 60))
-    axes[1].hist(known, bins, (known.min() - margin, known.max() + margin), color=COLORS[0])
+    axes[1].hist(known, bins, range=(known.min() - margin, known.max() + margin), color=COLORS[0])
     axes[1].set(xlabel="Actual − predicted", ylabel="Rows")
     caption = "A curve or a funnel on the left is structure that the model has missed."
     if in_time:

@@ -1,0 +1,68 @@
+"""Simulated tables, and reading back what apply writes."""
+
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+
+from siglearn import tasks
+from siglearn.adaptive import NLMS, RLS
+
+
+def survey(n=200, seed=0):
+    """A linear target of two numbers, in very different units, and a label."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "depth": 1000 + 100 * rng.standard_normal(n),
+            "slope": 0.01 * rng.standard_normal(n),
+            "site": rng.choice(["east", "north", "south"], n),
+        }
+    )
+    effect = frame["site"].map({"east": 0, "north": 1, "south": -2})
+    frame["level"] = 5 + 0.02 * frame["depth"] - 300 * frame["slope"] + effect
+    frame["level"] += 0.1 * rng.standard_normal(n)
+    return frame
+
+
+def system(n=600, seed=0):
+    """The input and the noisy output of a short FIR filter."""
+    u, noise = np.random.default_rng(seed).standard_normal((2, n))
+    return pd.DataFrame({"u": u, "y": lfilter([0.8, -0.4, 0.2], 1, u) + 0.01 * noise})
+
+
+def write(frame, path="t.csv"):
+    frame.to_csv(path, index=False)
+    return path
+
+
+def fit(model, frame, **options):
+    return tasks.fit(model, write(frame), "m.npz", **options)
+
+
+def answers(frame, **options):
+    tasks.apply("m.npz", write(frame, "new.csv"), "out.csv", **options)
+    return read_answers()
+
+
+def read_answers():
+    return pd.read_csv("out.csv", skip_blank_lines=False)
+
+
+def suited_to(name):
+    """A table, and options of fit, for any model."""
+    frame, (info,) = system(), tasks.models(name)
+    parameters = {"n_taps": 4} if "n_taps" in info.parameters else {}
+    if name == "EchoCanceller":
+        frame, parameters = system(6000), {"sample_rate": 1000, "tail_seconds": 0.048}
+    elif name == "ConvexCombination":
+        parameters = {"first": NLMS(4), "second": RLS(4)}
+    elif name.endswith("Equalizer"):
+        sent = np.sign(frame["u"])
+        frame = pd.DataFrame({"u": lfilter([1, 0.4], 1, sent) + 0.05 * frame["y"], "y": sent})
+    elif name == "AutoRegressive":
+        frame = pd.DataFrame({"y": lfilter([1], [1, -1.2, 0.7], frame["u"])})
+    elif name in ("DirichletCategorical", "GammaPoisson"):
+        frame = pd.DataFrame({"y": np.random.default_rng(0).poisson(2, 600)})
+    elif name == "MVDRBeamformer":
+        frame["y"] = 0.1 * frame["y"] - 2 * frame["u"]
+    return frame, {"parameters": parameters}
