@@ -4,16 +4,22 @@
 for files that users hold.
 """
 
+import contextlib
+import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import siglearn
+from siglearn import tasks
 from siglearn.core.stream import Stream
 from siglearn.io._model_file import FORMAT_VERSION
 from tests.contracts.specimens import MODELS, answer, arguments, takes_chunks, use, variants
 
 FOLDER = Path(__file__).with_name("saved")
+TABLE_FOLDER = Path(__file__).with_name("saved_by_fit")
 
 
 def signals(start, stop):
@@ -48,7 +54,26 @@ def add(model, options):
         np.save(path.with_suffix(".npy"), continuation(model))
 
 
+def add_table_model(name, model, **options):
+    """What fit saves, beside a further table with the predictions that an update gives for it."""
+    path = TABLE_FOLDER / f"version-{FORMAT_VERSION}" / f"{name}.npz"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        u, d = signals(0, 110)
+        rows = pd.DataFrame({"u": 50 + 9 * u, "site": np.where(u * d > 0.2, "b", "a"), "d": d + 3})
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            rows[:100].to_csv("old.csv", index=False)
+            rows[100:].to_csv("new.csv", index=False)
+            tasks.fit(model, "old.csv", "m.npz", **options)
+            shutil.copy("m.npz", path)
+            tasks.apply("m.npz", "new.csv", "out.csv", update=True)
+            expected = pd.read_csv("out.csv")["prediction"].to_numpy()
+        rows[100:].assign(expected=expected).to_csv(path.with_suffix(".csv"), index=False)
+
+
 if __name__ == "__main__":
     for cls in MODELS.values():
         for options, model in variants(cls):
             add(model, options)
+    add_table_model("labels-and-lags", "LeastSquares", lags=2)
+    add_table_model("scaled-stream", "NLMS", lags=1)

@@ -222,6 +222,16 @@ def test_parquet_reads_as_the_clean_file_in_any_number_of_chunks(monkeypatch):
     assert_array_equal(read_table("long.parquet")["n"], np.arange(5000))
 
 
+@pytest.mark.parametrize("separator", " ,\t")
+@pytest.mark.parametrize("names", [["a"], ["a", "b"]])
+def test_a_header_from_savetxt_names_the_columns(separator, names):
+    values = np.arange(8.0).reshape(-1, len(names)) ** 2
+    np.savetxt("t.txt", values, delimiter=separator, header=separator.join(names))
+    table = read_table("t.txt")
+    assert list(table) == names
+    assert_array_equal(list(table.values()), values.T)
+
+
 def test_parquet_types_and_nulls():
     duckdb.sql(
         "from (values (1::tinyint, 2.5::decimal(4, 1), true, '7', date '2024-01-31', 3::ubigint),"

@@ -16,10 +16,11 @@ from siglearn import InputError, tasks
 from siglearn.adaptive import NLMS
 from siglearn.io import _text_table
 from siglearn.linear import LeastSquares, Ridge
+from tests.io.saved_models import TABLE_FOLDER
 from tests.tasks.tables import answers, fit, read_answers, suited_to, survey, system, write
 
 MODELS = tasks.models()
-SAVED = sorted(Path(__file__).parent.glob("saved/*/*.npz"))
+SAVED = sorted(TABLE_FOLDER.glob("*/*.npz"))
 
 
 def test_columns_are_matched_by_name_in_any_order_and_case():

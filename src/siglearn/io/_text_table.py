@@ -87,7 +87,9 @@ class TextTable(Table):
                 f"{self.source}: row {number} was taken as the header, though it holds numbers. "
                 "If it is data, pass --no-header."
             )
-        first[0] = first[0].removeprefix("# ")  # as numpy.savetxt writes it
+        # numpy.savetxt puts "# " before a header, which between spaces is a cell of its own.
+        first = first[1:] if first[0] == "#" and len(first) > usual else first
+        first[0] = first[0].removeprefix("# ")
         first += [""] * (min(len(self._head[top][1]), usual) - len(first))
         self.unnamed = [f"column{j}" for j, name in enumerate(first) if not name]
         self.names = [name or f"column{j}" for j, name in enumerate(first)]

@@ -1,0 +1,70 @@
+"""Each example runs with a file and without, prints a sound figure of merit and draws a picture."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from siglearn.linear import steering_vector
+
+FOLDER = Path(__file__).parents[1] / "examples"
+RANGES = {
+    "beamforming": (5, 12),
+    "bias_variance": (5, 5),
+    "channel_equalization": (0, 0.1),
+    "image_deblurring": (4, 10),
+    "noise_cancellation": (11, 13),  # the child has a sixteenth of the power
+    "sunspot_spectrum": (10, 12),
+}
+
+
+@pytest.fixture
+def example(monkeypatch, capsys):
+    """Run an example, and give the first number that it prints."""
+
+    def example(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(FOLDER / f"{name}.py", run_name="__main__")
+        with Image.open(f"{name}.png") as picture:
+            assert np.std(np.asarray(picture.convert("L"))) > 10
+        return float(re.search(r": (-?[\d.]+)", capsys.readouterr().out)[1])
+
+    return example
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.py")))
+def test_without_a_file(example, name):
+    low, high = RANGES[name]
+    assert low <= example(name) <= high
+
+
+def test_real_sunspots_and_heartbeats(example, data):
+    assert 10 < example("sunspot_spectrum", data / "timeseries" / "sunspots_yearly.csv") < 11.5
+    assert example("noise_cancellation", data / "signals" / "foetal_ecg.csv") > 6
+
+
+def test_a_file_of_snapshots(example):
+    noise = np.random.default_rng(0).standard_normal((500, 10)).view(complex)
+    np.save("t.npy", 100 * noise[:, :1] * steering_vector(4, 0.9) + noise[:, 1:])
+    assert example("beamforming", "t.npy") > 25
+
+
+def test_a_file_of_symbols(example):
+    sent = np.random.default_rng(0).choice([-3, -1, 1, 3], 1000)
+    np.savetxt("t.txt", np.c_[np.convolve(sent, [1, 0.5])[:1000], sent], header="received sent")
+    assert example("channel_equalization", "t.txt") == 0
+
+
+def test_a_file_with_a_curve(example):
+    x = np.linspace(2000, 2020, 30)
+    np.savetxt("t.txt", np.c_[x, (x - 2008) ** 2], header="x y")
+    assert example("bias_variance", "t.txt") == 2
+
+
+def test_a_file_with_a_picture(example):
+    Image.fromarray(np.kron(np.eye(8), np.full((12, 16), 200)).astype("u1")).save("t.png")
+    assert example("image_deblurring", "t.png") > 4
