@@ -46,11 +46,11 @@ def regression() -> Iterator[Row]:
     def job(model: Any) -> Job:
         return lambda: model.fit(X, y).coef_
 
-    # Against a million rows α = 1 is slight, so LinearRegression's answer agrees with Ridge's too.
+    # Against a million rows this α is slight, so that LinearRegression's answer agrees too.
     plain = {"LinearRegression": partial(job, linear_model.LinearRegression())}
-    ridge = {"scikit-learn's Ridge": partial(job, linear_model.Ridge())}
+    ridge = {"scikit-learn's Ridge": partial(job, linear_model.Ridge(0.01))}
     yield from race("LeastSquares, 10⁶ × 50", len(X), job(LeastSquares()), plain, n_rounds=5)
-    yield from race("Ridge, 10⁶ × 50", len(X), job(Ridge()), plain | ridge, n_rounds=5)
+    yield from race("Ridge, 10⁶ × 50", len(X), job(Ridge(0.01)), plain | ridge, n_rounds=5)
 
     ours, theirs = (_peak(job(m)) for m in (LeastSquares(), linear_model.LinearRegression()))
     yield Row("LeastSquares, memory beyond the table", ours, "LinearRegression", theirs)

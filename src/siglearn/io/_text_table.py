@@ -19,8 +19,7 @@ from siglearn.io._table import CHUNK_CELLS, Chunk, Table, fold, listing, shorten
 _HEAD_LINES = 200
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
-# DuckDB would read 1_2 as twelve. Under a decimal comma, a point must not pass for one.
-_CAST = "select try_cast(unnest(string_split(translate($cells, $old, $new), chr(31))) as double) n"
+_CAST = "select try_cast(unnest(string_split($cells, chr(31))) as double) n"
 
 
 class TextFormat(NamedTuple):
@@ -151,8 +150,10 @@ class TextTable(Table):
     ) -> Chunk:
         rows, records = zip(*batch, strict=True)
         text, width = CELL.join(records), len(self.names)
-        old, new = ("_", "?") if self._decimal == "." else ("_.,", "??.")
-        found = self._connection.execute(_CAST, {"cells": text, "old": old, "new": new})
+        plain = text.replace("_", "?")  # DuckDB would read 1_2 as twelve
+        if self._decimal == ",":  # a point must then not pass for the decimal mark
+            plain = plain.replace(".", "?").replace(",", ".")
+        found = self._connection.execute(_CAST, {"cells": plain})
         numbers = np.ma.filled(found.fetchnumpy()["n"], np.nan).reshape(-1, width).T
         unread: Any = np.isnan(numbers).any(axis=1)
         cells = text.split(CELL) if verbatim or unread[list(places.values())].any() else []
