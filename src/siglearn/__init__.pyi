@@ -1,9 +1,11 @@
 from . import adaptive as adaptive
 from . import datasets as datasets
+from . import hmm as hmm
 from . import io as io
 from . import linear as linear
 from . import operators as operators
 from . import plot as plot
+from . import statespace as statespace
 from . import stats as stats
 from . import tasks as tasks
 from .core.errors import DivergenceError as DivergenceError

@@ -107,7 +107,7 @@ class Stream(Estimator, Generic[E]):
     def _build_from(self, layout: Layout, state: dict[str, Any] | None) -> E:
         engine = self._build(layout)
         if state is not None:
-            _copy_state(engine.state, state)
+            copy_state(engine.state, state)
         return engine
 
     def _start(self, layout: Layout, state: dict[str, Any] | None = None) -> E:
@@ -172,7 +172,7 @@ def _same(a: Any, b: Any) -> bool:
     return np.array_equal(a, b)
 
 
-def _copy_state(target: dict[str, Array], source: dict[str, Any]) -> None:
+def copy_state(target: dict[str, Array], source: dict[str, Any], *, finite: bool = True) -> None:
     """Fill a fresh state. Compiled loops check no bounds, so anything that differs is refused."""
     if target.keys() != source.keys():
         raise InputError(f"The state holds {sorted(source)}, but needs {sorted(target)}.")
@@ -183,6 +183,7 @@ def _copy_state(target: dict[str, Array], source: dict[str, Any]) -> None:
                 f"The state's {name} is {found.dtype} of shape {found.shape}, "
                 f"but must be {array.dtype} of shape {array.shape}."
             )
-        if not np.isfinite(found).all() or (found.dtype.kind == "i" and (found < 0).any()):
+        bad = ~np.isfinite(found) if finite else np.isnan(found)
+        if bad.any() or (found.dtype.kind == "i" and (found < 0).any()):
             raise InputError(f"The state's {name} holds impossible values.")
         array[...] = found

@@ -12,7 +12,7 @@ from siglearn.core.arrays import as_floats, refuse_first
 from siglearn.core.errors import InputError
 from siglearn.core.typing import Array
 
-_LARGEST = 1e100
+LARGEST = 1e100
 
 
 def check_table(X: Any, *, ensure_2d: bool = True) -> Array:
@@ -28,10 +28,10 @@ def check_table(X: Any, *, ensure_2d: bool = True) -> Array:
 def check_values(name: str, array: Array) -> Array:
     """Refuse NaN, infinity, and magnitudes whose products could overflow."""
     for part in (array.real, array.imag) if array.dtype.kind == "c" else (array,):
-        if part.size and not -_LARGEST <= float(part.min()) <= float(part.max()) <= _LARGEST:
+        if part.size and not -LARGEST <= float(part.min()) <= float(part.max()) <= LARGEST:
             refuse_first(name, array, ~np.isfinite(array), "Every value must be finite.")
-            advice = f"Magnitudes up to {_LARGEST:g} are taken; rescale the data."
-            refuse_first(name, array, abs(array) > _LARGEST, advice)
+            advice = f"Magnitudes up to {LARGEST:g} are taken; rescale the data."
+            refuse_first(name, array, abs(array) > LARGEST, advice)
     return array
 
 
