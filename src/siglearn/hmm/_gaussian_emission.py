@@ -1,0 +1,338 @@
+"""Gaussian emissions: mixtures of autoregressions, with any pattern of missing values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from siglearn.core.errors import DivergenceError, InputError
+from siglearn.core.parameters import check_number
+from siglearn.core.typing import Array
+from siglearn.hmm import _gaussian_loops as loops
+from siglearn.hmm._blocks import Block
+from siglearn.hmm._emission import Emission, Training
+from siglearn.hmm._sweep import Parts
+from siglearn.hmm._tables import UNSEEN, draw_from_rows, log, logit_slope, reestimated, tilted
+from siglearn.stats._summary import EPS
+
+COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
+
+_FLOOR = 1e-6
+_LEAST_VARIANCE = 1e-290
+_WORST_CONDITION = 1e12
+
+
+class GaussianForecast(NamedTuple):
+    """For each coming step, the probabilities of the states and the moments of the observation."""
+
+    probs: Array
+    mean: Array
+    cov: Array
+
+
+class Moments(NamedTuple):
+    """For each component: its weight, and the mean and scatter of the residual and then the past.
+
+    Where no cross terms are needed, the scatter is only its diagonal.
+    """
+
+    weight: Array
+    mean: Array
+    scatter: Array
+
+    def merge(self, other: Self) -> Self:
+        """The moments of both sets of rows, with no difference of large sums."""
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / np.maximum(weight, UNSEEN**2)
+        root = gap * np.sqrt(self.weight * share)[:, None]
+        bridge = root * root if self.scatter.ndim == 2 else outer(root, root)
+        mean = self.mean * (1 - share[:, None]) + other.mean * share[:, None]
+        return type(self)(weight, mean, self.scatter + other.scatter + bridge)
+
+    @property
+    def about_zero(self) -> Array:
+        """The weighted sum of squares and products."""
+        root = self.mean * np.sqrt(self.weight)[:, None]
+        return self.scatter + (root * root if self.scatter.ndim == 2 else outer(root, root))
+
+
+@dataclass(frozen=True)
+class Gaussians(Emission):
+    """K states of M components each, listed as C = KM components.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (K, M)
+    means : ndarray of shape (C, d)
+    covariances : ndarray of shape (C, d) for the two diagonal kinds, and otherwise (C, d, d)
+    lag_coef : ndarray of shape (C, d, n_lags × d)
+    """
+
+    kind: str
+    weights: Array
+    means: Array
+    covariances: Array
+    lag_coef: Array
+
+    @classmethod
+    def sharing(cls, means: Array, covariance: Array) -> Self:
+        """Plain states with one covariance matrix."""
+        K, d = means.shape
+        return cls(
+            "tied", np.ones((K, 1)), means, np.tile(covariance, (K, 1, 1)), np.zeros((K, d, 0))
+        )
+
+    @property
+    def n_features(self) -> int:
+        return self.means.shape[1]
+
+    @property
+    def n_lags(self) -> int:
+        return self.lag_coef.shape[2] // self.n_features
+
+    @property
+    def width(self) -> int:
+        if self._is_diagonal:
+            return len(self.means) + self.n_features
+        return 4 * self.means.size * (1 + self.n_lags)
+
+    @property
+    def _is_diagonal(self) -> bool:
+        return self.covariances.ndim == 2 and not self.lag_coef.size
+
+    @cached_property
+    def matrices(self) -> Array:
+        """The covariance matrix of each component."""
+        if self.covariances.ndim == 3:
+            return self.covariances
+        return self.covariances[:, :, None] * np.eye(self.n_features)
+
+    @cached_property
+    def _factors(self) -> tuple[Array, Array]:
+        """Lower triangular roots of the covariances, and their inverses."""
+        scales = np.sqrt(self.matrices.diagonal(axis1=1, axis2=2))
+        roots = np.linalg.cholesky(self.matrices / outer(scales, scales))
+        return roots * scales[:, :, None], np.tril(np.linalg.inv(roots)) / scales[:, None]
+
+    def _residuals(self, data: Array, weights: Array | None = None) -> tuple[Array, Array, Array]:
+        """Completed residuals, the offsets of their log densities, and the spread of the gaps."""
+        (C, d), n = self.means.shape, data.shape[1]
+        errors, offsets, spread = np.empty((C, d, n)), np.zeros((C, n)), np.zeros((C, d, d))
+        loops.residuals(data, self.means, self.lag_coef, errors)
+        if (missing := np.isnan(data[:d])).any():
+            blank = missing.all(axis=0)
+            errors[:, :, blank] = 0
+            if (at := np.flatnonzero(missing.any(axis=0) & ~blank)).size:
+                whiteners = self._factors[1]
+                gaps = missing, at, whiteners.transpose(0, 2, 1) @ whiteners
+                weights = np.zeros((C, n)) if weights is None else weights
+                loops.complete(errors, *gaps, weights, offsets, spread, np.empty((d, d)))
+        return errors, offsets, spread
+
+    def _component_densities(self, data: Array) -> Array:
+        if self._is_diagonal:
+            out = np.zeros((len(self.means), data.shape[1]))
+            loops.add_diagonal_densities(data, self.means, np.sqrt(self.covariances), out)
+            return out
+        (errors, out, _), whiteners = self._residuals(data), self._factors[1]
+        levels = np.log(whiteners.diagonal(axis1=1, axis2=2)) - loops.HALF_LOG_2PI
+        out += levels.sum(axis=1)[:, None]
+        loops.subtract_distances(errors, whiteners, out, np.empty(data.shape[1]))
+        out[:, self._blank(data)] = 0
+        return np.fmax(out, -np.inf, out=out)  # a distance that overflows may be ∞ − ∞
+
+    def _blank(self, data: Array) -> Array:
+        return np.isnan(data[: self.n_features]).all(axis=0)
+
+    def _mixed(self, data: Array) -> tuple[Array, Array]:
+        """The log density under each state, and the share of each of its components."""
+        terms = self._component_densities(data).reshape(*self.weights.shape, -1)
+        terms += log(self.weights)[:, :, None]
+        out = np.empty((len(terms), data.shape[1]))
+        loops.mix(terms, out, np.empty(data.shape[1]))
+        return out, terms
+
+    def log_density(self, block: Block) -> Array:
+        if self.weights.shape[1] == 1:
+            return self._component_densities(block.data)
+        return self._mixed(block.data)[0]
+
+    def moments(self, parts: Parts) -> Moments:
+        """The expected moments of all rows that are not wholly missing."""
+        total = None
+        for block, probs in parts:
+            weights = probs
+            if self.weights.shape[1] > 1:
+                weights = (self._mixed(block.data)[1] * probs[:, None]).reshape(len(self.means), -1)
+            if (blank := self._blank(block.data)).any():
+                weights = weights * ~blank
+            found = self._block_moments(block.data, np.ascontiguousarray(weights))
+            total = found if total is None else total.merge(found)
+        assert total is not None
+        return total
+
+    def _block_moments(self, data: Array, weights: Array) -> Moments:
+        (C, d), totals = self.means.shape, weights.sum(axis=1)
+        if self._is_diagonal:
+            out = np.empty((2, C, d))
+            loops.diagonal_moments(data, self.means, self.covariances, weights, totals, out)
+            return Moments(totals, out[0], out[1])
+        z, _, spread = self._residuals(data, weights)
+        if self.n_lags:
+            z = np.concatenate([z, np.broadcast_to(data[d:], (C, *data[d:].shape))], axis=1)
+        mean = z @ weights[:, :, None] / np.maximum(totals, UNSEEN**2)[:, None, None]
+        z -= mean
+        scatter = (z * weights[:, None]) @ z.transpose(0, 2, 1)
+        scatter[:, :d, :d] += spread
+        return Moments(totals, mean[:, :, 0], scatter)
+
+    def refit(self, parts: Parts, training: Training) -> Self:
+        moments, free, d = self.moments(parts), training.free, self.n_features
+        seen = moments.weight > UNSEEN
+        shift, lag_coef = moments.mean, self.lag_coef
+        scatter = moments.scatter if "means" in free else moments.about_zero
+        if self.n_lags:
+            step = np.zeros_like(lag_coef)
+            if "lag_coef" in free:
+                step[seen] = _regression(scatter[seen], d)
+            lag_coef = lag_coef + step
+            shift = shift[:, :d] - (step @ shift[:, d:, None])[:, :, 0]
+            scatter = scatter[:, :d, :d] - step @ scatter[:, d:, :d]
+        means = self.means + shift * seen[:, None] if "means" in free else self.means
+        weights, covariances = self.weights, self.covariances
+        if "weights" in free:
+            weights = reestimated(weights, moments.weight.reshape(weights.shape))
+        if "covariances" in free and seen.any():
+            covariances = self._covariances(scatter, moments.weight, training.floor)
+        return type(self)(self.kind, weights, means, covariances, lag_coef)
+
+    def _covariances(self, scatter: Array, weight: Array, floor: Array) -> Array:
+        """The likeliest that are not below the floor. Adding it instead could undo an EM step."""
+        seen, covariances = weight > UNSEEN, self.covariances.copy()
+        if self.kind == "tied":
+            covariances[:] = floored(scatter.sum(axis=0) / weight.sum(), floor)
+        elif self.kind == "full":
+            covariances[seen] = floored(scatter[seen] / weight[seen, None, None], floor)
+        else:
+            squares = scatter if scatter.ndim == 2 else scatter.diagonal(axis1=1, axis2=2)
+            variances = squares[seen] / weight[seen, None]
+            if self.kind == "spherical":
+                variances, floor = variances.mean(axis=1, keepdims=True), floor.min(keepdims=True)
+            covariances[seen] = np.maximum(variances, floor)
+        return covariances
+
+    def slopes(self, parts: Parts) -> dict[str, Array]:
+        weight, mean, _ = self.moments(parts)
+        pull = weight[:, None] * mean[:, : self.n_features]
+        return {
+            "means": (self._factors[1] @ pull[:, :, None])[:, :, 0],
+            "weights": logit_slope(self.weights, weight.reshape(self.weights.shape)),
+        }
+
+    def moved(self, steps: Mapping[str, Array]) -> Self:
+        means = self.means
+        if "means" in steps:
+            means = means + (self._factors[0] @ steps["means"][:, :, None])[:, :, 0]
+        return replace(self, means=means, weights=tilted(self.weights, steps.get("weights")))
+
+    def draw(self, states: Array, rng: np.random.Generator) -> Array:
+        d = self.n_features
+        components = states * self.weights.shape[1] + draw_from_rows(self.weights, states, rng)
+        rows = rng.standard_normal((len(states), d))
+        for c, root in enumerate(self._factors[0]):
+            at = np.flatnonzero(components == c)
+            rows[at] = self.means[c] + rows[at] @ root.T
+        if not self.n_lags:
+            return rows
+        # The past starts at the level where the first component would rest.
+        feedback = self.lag_coef[components[0]].reshape(d, -1, d).sum(axis=1)
+        level = np.linalg.lstsq(np.eye(d) - feedback, self.means[components[0]])[0]
+        rows = np.vstack([np.tile(level, (self.n_lags, 1)), rows])
+        loops.add_past(rows, components, self.lag_coef)
+        refuse_overflow(rows[self.n_lags :])
+        return rows[self.n_lags :]
+
+    def forecast(self, probs: Array) -> GaussianForecast:
+        shares = (probs[:, :, None] * self.weights).reshape(len(probs), len(self.means))
+        mean = shares @ self.means
+        gaps = (self.means - mean[:, None]) * np.sqrt(shares)[:, :, None]
+        cov = np.tensordot(shares, self.matrices, 1) + gaps.transpose(0, 2, 1) @ gaps
+        return GaussianForecast(probs, mean, cov)
+
+    def tables(self) -> dict[str, Array]:
+        (K, M), d = self.weights.shape, self.n_features
+        lead = (K,) if M == 1 else (K, M)
+        covariances = self.covariances.reshape(*lead, *self.covariances.shape[1:])
+        if self.kind in ("tied", "spherical"):
+            covariances = self.covariances[0] if self.kind == "tied" else covariances[..., 0]
+        tables = {"means": self.means.reshape(*lead, d), "covariances": covariances.copy()}
+        if M > 1:
+            tables["weights"] = self.weights
+        if self.n_lags:
+            tables["lag_coef"] = self.lag_coef.reshape(*lead, d, -1, d).swapaxes(-2, -3).copy()
+        return tables
+
+
+def outer(a: Array, b: Array) -> Array:
+    """Outer products along the last axis."""
+    return a[..., :, None] * b[..., None, :]
+
+
+def refuse_overflow(values: Array) -> None:
+    """Raise if an autoregression has run away. The first axis is time."""
+    if not (finite := np.isfinite(values).reshape(len(values), -1).all(axis=1)).all():
+        raise DivergenceError(
+            f"The values overflow at step {finite.argmin()}: lag_coef is unstable."
+        )
+
+
+def floored(covariances: Array, floor: Array) -> Array:
+    """The likeliest matrices that are at least diag(floor), and that can still be factored."""
+    covariances = (covariances + covariances.swapaxes(-1, -2)) / 2
+    variances = covariances.diagonal(axis1=-2, axis2=-1)
+    scales = np.sqrt(np.maximum(floor, variances / _WORST_CONDITION))
+    values, axes = np.linalg.eigh(covariances / outer(scales, scales))
+    lift = axes * np.sqrt(np.maximum(1 - values, 0))[..., None, :] * scales[..., None]
+    return covariances + lift @ lift.swapaxes(-1, -2)
+
+
+def variance_floor(regularization: float | str, rows: Array, n_lags: int = 0) -> Array:
+    """The least variance of each feature."""
+    if regularization != "auto":
+        return np.full(rows.shape[1], check_number("regularization", regularization, "(0, inf)"))
+    floor = np.empty(rows.shape[1])
+    for f, column in enumerate(rows.T):
+        values = column[~np.isnan(column)]
+        if not values.size:
+            raise InputError(f"Column {f} of X is all NaN, so nothing can be learned of it.")
+        # Quartiles ignore outliers. An autoregression predicts far better than the mean does.
+        spreads = [_spread(np.diff(values, k)) for k in range(min(n_lags, 2, len(values) - 1) + 1)]
+        level = abs(values[len(values) // 2])
+        variance = min((spread for spread in spreads if spread > 0), default=level**2 or 1.0)
+        floor[f] = max(_FLOOR * variance, (8 * EPS * level) ** 2, _LEAST_VARIANCE)
+    return floor
+
+
+def pooled_moments(rows: Array, floor: Array) -> tuple[Array, Array]:
+    """The mean and the variance of what is observed of each feature."""
+    seen = ~np.isnan(rows)
+    counts = np.maximum(seen.sum(axis=0), 1)
+    mean = np.sum(rows, axis=0, where=seen) / counts
+    return mean, np.maximum(np.sum(np.square(rows - mean), axis=0, where=seen) / counts, floor)
+
+
+def _spread(values: Array) -> float:
+    low, high = np.quantile(values[:: 1 + len(values) // 4096], (0.25, 0.75))
+    variance = float(np.var(values - low))
+    return min(variance, (high - low) ** 2) or variance
+
+
+def _regression(scatter: Array, d: int) -> Array:
+    """Least squares of the first d variables on the rest. What the data leave open is zero."""
+    scales = np.sqrt(scatter.diagonal(axis1=1, axis2=2)[:, d:])
+    scales = np.where(scales > 0, scales, 1.0)
+    gram = scatter[:, d:, d:] / outer(scales, scales)
+    inverse = np.linalg.pinv(gram, rcond=1e-13, hermitian=True)
+    return (scatter[:, :d, d:] / scales[:, None]) @ inverse / scales[:, None]

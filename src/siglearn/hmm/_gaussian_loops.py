@@ -1,0 +1,169 @@
+"""Gaussian densities and moments of a block, with time as the innermost axis.
+
+Whatever a stream runs rounds each operation as it is written, so that a row gives the same bits
+wherever in a block it falls.
+"""
+
+import math
+
+import numpy as np
+
+from siglearn.core.compiled import compiled
+from siglearn.core.exponential import exp
+from siglearn.core.typing import Array
+
+HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+
+
+@compiled(exact=True)
+def add_diagonal_densities(data: Array, means: Array, deviations: Array, out: Array) -> None:
+    """Add each component's log density of the values that are not NaN."""
+    for c in range(len(means)):
+        for f in range(len(data)):
+            mean, scale = means[c, f], math.sqrt(0.5) / deviations[c, f]
+            offset = HALF_LOG_2PI + math.log(deviations[c, f])
+            for t in range(data.shape[1]):
+                z = (data[f, t] - mean) * scale
+                out[c, t] -= 0.0 if math.isnan(z) else z * z + offset
+
+
+@compiled(reassoc=True)
+def diagonal_moments(
+    data: Array, means: Array, variances: Array, weights: Array, totals: Array, out: Array
+) -> None:
+    """The weighted mean of the residuals and their scatter about it. NaN takes its expectation."""
+    n = data.shape[1]
+    for c in range(len(means)):
+        for f in range(len(data)):
+            mean, variance, first, second = means[c, f], variances[c, f], 0.0, 0.0
+            for t in range(n):
+                r = data[f, t] - mean
+                first += weights[c, t] * (0.0 if math.isnan(r) else r)
+            shift = first / totals[c] if totals[c] > 0 else 0.0
+            center, unseen = mean + shift, variance + shift * shift
+            for t in range(n):
+                r = data[f, t] - center
+                second += weights[c, t] * (unseen if math.isnan(r) else r * r)
+            out[0, c, f], out[1, c, f] = shift, second
+
+
+@compiled(exact=True)
+def residuals(data: Array, means: Array, lag_coef: Array, out: Array) -> None:
+    """What is left of each row after each component's mean, and its regression on the past."""
+    C, d, n = out.shape
+    for c in range(C):
+        for f in range(d):
+            mean = means[c, f]
+            for t in range(n):
+                out[c, f, t] = data[f, t] - mean
+            for j in range(len(data) - d):
+                coef = lag_coef[c, f, j]
+                for t in range(n):
+                    out[c, f, t] -= coef * data[d + j, t]
+
+
+@compiled(exact=True)
+def complete(
+    errors: Array,
+    missing: Array,
+    at: Array,
+    precisions: Array,
+    weights: Array,
+    offsets: Array,
+    spread: Array,
+    a: Array,
+) -> None:
+    """Put conditional means in place of the ``missing`` residuals of the rows ``at``.
+
+    Adding ``offsets`` to the log density of such a row gives that of its observed part. The
+    weighted conditional covariances are added to ``spread``. Sweeping a precision matrix Λ on the
+    missing entries m leaves −Λₘₘ⁻¹ and Λₘₘ⁻¹Λₘₒ, and serves until the pattern changes.
+    """
+    C, d, _ = errors.shape
+    for c in range(C):
+        offset = 0.0
+        for g in range(at.size):
+            t, same = at[g], g > 0
+            for k in range(d):
+                same = same and missing[k, t] == missing[k, at[g - 1]]
+            if not same:
+                offset = 0.0
+                for i in range(d):
+                    for j in range(d):
+                        a[i, j] = precisions[c, i, j]
+                for k in range(d):
+                    if missing[k, t]:
+                        offset += HALF_LOG_2PI - 0.5 * math.log(a[k, k])
+                        _sweep(a, k)
+            offsets[c, t] += offset
+            for i in range(d):
+                if missing[i, t]:
+                    expected = 0.0
+                    for j in range(d):
+                        if missing[j, t]:
+                            spread[c, i, j] -= weights[c, t] * a[i, j]
+                        else:
+                            expected -= a[i, j] * errors[c, j, t]
+                    errors[c, i, t] = expected
+
+
+@compiled(inline=True, exact=True)
+def _sweep(a: Array, k: int) -> None:
+    inverse = 1 / a[k, k]
+    for i in range(len(a)):
+        if i != k:
+            ratio = a[i, k] * inverse
+            for j in range(len(a)):
+                a[i, j] -= ratio * a[k, j]
+            a[i, k] = ratio
+    for j in range(len(a)):
+        a[k, j] *= inverse
+    a[k, k] = -inverse
+
+
+@compiled(exact=True)
+def subtract_distances(errors: Array, whiteners: Array, out: Array, z: Array) -> None:
+    """Subtract half the squared length of each residual, whitened by a lower triangle."""
+    C, d, n = errors.shape
+    for c in range(C):
+        for i in range(d):
+            for t in range(n):
+                z[t] = 0.0
+            for j in range(i + 1):
+                gain = whiteners[c, i, j]
+                if gain != 0:
+                    for t in range(n):
+                        z[t] += gain * errors[c, j, t]
+            for t in range(n):
+                out[c, t] -= 0.5 * z[t] * z[t]
+
+
+@compiled(exact=True)
+def mix(terms: Array, out: Array, totals: Array) -> None:
+    """Sum log ``terms`` over their middle axis into ``out``, and leave each one's share."""
+    K, M, n = terms.shape
+    for k in range(K):
+        for t in range(n):
+            out[k, t], totals[t] = -np.inf, 0.0
+        for m in range(M):
+            for t in range(n):
+                out[k, t] = max(out[k, t], terms[k, m, t])
+        for m in range(M):
+            for t in range(n):
+                terms[k, m, t] = exp(terms[k, m, t] - out[k, t]) if out[k, t] > -np.inf else 1.0
+                totals[t] += terms[k, m, t]
+        for m in range(M):
+            for t in range(n):
+                terms[k, m, t] /= totals[t]
+        for t in range(n):
+            out[k, t] += math.log(totals[t])
+
+
+@compiled
+def add_past(rows: Array, components: Array, lag_coef: Array) -> None:
+    """Run the autoregression in place. ``rows`` holds the first past, and then the innovations."""
+    d, n_lags = rows.shape[1], len(rows) - components.size
+    for t in range(n_lags, len(rows)):
+        for f in range(d):
+            for j in range(n_lags * d):
+                rows[t, f] += lag_coef[components[t - n_lags], f, j] * rows[t - 1 - j // d, j % d]

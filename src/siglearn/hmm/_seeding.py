@@ -1,0 +1,92 @@
+"""First guesses at the states: clusters of the rows, and of what goes on around each row."""
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from siglearn.core.typing import Array
+
+_MOST_ROWS = 3000
+_N_TRIES = 3
+_N_ROUNDS = 15
+
+
+def standardized(rows: Array) -> Array:
+    """Columns with no units and no far outliers. Gaps are bridged from the rows beside them."""
+    out, steps = np.zeros(rows.shape), np.arange(len(rows))
+    for f, column in enumerate(rows.T):
+        if (seen := ~np.isnan(column)).any():
+            values = column[seen]
+            low, middle, high = np.quantile(values, (0.02, 0.5, 0.98))
+            if high > low:
+                values = np.clip(values, low - (high - low), high + (high - low))
+            values = (values - middle) / (np.std(values - middle) or 1.0)
+            out[:, f] = np.interp(steps, steps[seen], values)
+    return out
+
+
+def averaged(features: Array, window: int) -> Array:
+    """The mean of each feature over the rows around each row."""
+    return uniform_filter1d(features, window, axis=0)
+
+
+def histograms(codes: Array, window: int, rng: np.random.Generator) -> Array:
+    """The share of each code around each row. Many codes are projected to a few dimensions."""
+    n_codes = int(codes.max()) + 1
+    points = np.eye(n_codes) if n_codes <= 32 else rng.standard_normal((n_codes, 32))
+    return averaged(points[codes], window)
+
+
+def clusters(points: Array, n_clusters: int, rng: np.random.Generator) -> Array:
+    """A label for each point, by the best of a few runs of k-means on a sample."""
+    sample = points if len(points) <= _MOST_ROWS else points[rng.choice(len(points), _MOST_ROWS)]
+    best, least = sample[:1], np.inf
+    for _ in range(_N_TRIES):
+        centers, labels = _spread_centers(sample, n_clusters, rng), np.zeros(0, int)
+        for _ in range(_N_ROUNDS):
+            before, labels = labels, _nearest(sample, centers)
+            if np.array_equal(before, labels):
+                break
+            members = (labels == np.arange(n_clusters)[:, None]).astype(float)
+            sizes = members.sum(axis=1, keepdims=True)
+            np.divide(members @ sample, sizes, out=centers, where=sizes > 0)
+        if (cost := np.square(sample - centers[labels]).sum()) < least * (1 - 1e-9):
+            best, least = centers, cost
+    return _nearest(points, best)
+
+
+def equal_parts(bounds: Array, n_parts: int) -> Array:
+    """Labels that cut each sequence into parts of equal length."""
+    lengths = np.diff(bounds)
+    ages = np.arange(bounds[-1]) - np.repeat(bounds[:-1], lengths)
+    return ages * n_parts // np.repeat(lengths, lengths)
+
+
+def memberships(labels: Array, n_labels: int) -> Array:
+    """Indicators, time last. Each label also gets one row's worth of all, so that none is empty."""
+    return (labels == np.arange(n_labels)[:, None]) + 1 / len(labels)
+
+
+def move_counts(labels: Array, n_labels: int) -> Array:
+    """How often each label follows each, plus a little, so that no move is ruled out."""
+    counts = np.bincount(labels[:-1] * n_labels + labels[1:], minlength=n_labels**2)
+    return counts.reshape(n_labels, n_labels) + 1 + 0.02 * len(labels) / n_labels**2
+
+
+def _nearest(points: Array, centers: Array) -> Array:
+    # The small bias settles ties between centres, which rounding would otherwise do.
+    levels = np.square(centers).sum(axis=1) / 2 + 1e-9 * np.arange(len(centers))
+    return (points @ centers.T - levels).argmax(axis=1)
+
+
+def _spread_centers(points: Array, n_clusters: int, rng: np.random.Generator) -> Array:
+    """Greedy k-means++: each centre is the best of a few, drawn by squared distance."""
+    centers = [points[rng.integers(len(points))]]
+    distances = np.square(points - centers[0]).sum(axis=1)
+    for _ in range(1, n_clusters):
+        sums = np.cumsum(distances)
+        options = points[np.searchsorted(sums, sums[-1] * rng.random(4))]
+        after = np.minimum(distances, np.square(points - options[:, None]).sum(axis=2))
+        pick = (after.sum(axis=1) * (1 + 1e-9 * np.arange(4))).argmin()
+        centers.append(options[pick])
+        distances = after[pick]
+    return np.array(centers)
