@@ -50,9 +50,11 @@ class SequenceModel(BatchEstimator, Generic[P]):
         array = as_floats(name, values)
         if array.ndim > 2 or not all(array.shape[1:]):
             raise InputError(f"{name} must have shape (n,) or (n, k), but has shape {array.shape}.")
-        if (wild := abs(array) > np.float64(LARGEST)).any():
-            advice = f"Magnitudes up to {LARGEST:g} are taken; NaN marks a missing value."
-            refuse_first(name, array, wild, advice)
+        for part in (array.real, array.imag) if array.dtype.kind == "c" else (array,):
+            low, high = np.fmin.reduce(part, None, initial=0), np.fmax.reduce(part, None, initial=0)
+            if max(-float(low), float(high)) > LARGEST:
+                advice = f"Magnitudes up to {LARGEST:g} are taken; NaN marks a missing value."
+                refuse_first(name, array, abs(part) > np.float64(LARGEST), advice)
         rows = array if array.ndim == 2 else array.reshape(-1, 1)
         if (names := column_names(values)) is not None:
             if hasattr(self, "feature_names_in_"):
