@@ -56,6 +56,9 @@ class HiddenMarkovModel(SequenceModel[Joint]):
     tol: float
     n_init: int
     random_state: Seed
+    objective_: Array
+    n_iter_: int
+    converged_: bool
 
     @abstractmethod
     def _check_options(self) -> None:
@@ -112,11 +115,11 @@ class HiddenMarkovModel(SequenceModel[Joint]):
             "n_samples_seen": np.zeros((), np.int64),
         }
 
-    def _rows(self, X: ArrayLike, continues: bool = False) -> Array:
-        rows = self._observations("X", X, continues=continues)
+    def _rows(self, X: ArrayLike, continues: bool = False, name: str = "X") -> Array:
+        rows = self._observations(name, X, continues=continues)
         if rows.dtype.kind == "c":
             raise InputError(
-                f"X is complex, but {type(self).__name__} takes real data. Pass the real and "
+                f"{name} is complex, but {type(self).__name__} takes real data. Pass the real and "
                 "imaginary parts as columns of their own."
             )
         return rows
@@ -235,32 +238,34 @@ class HiddenMarkovModel(SequenceModel[Joint]):
         lengths : array of int or None
             The lengths of several sequences that are joined in X.
         """
-        free, rows = self._checked(), self._rows(X)
+        self._checked()
+        best = self._search(rows := self._rows(X), lengths)
+        best.monitor.warn_if_early(type(self).__name__)
+        return self._keep(X, rows.shape[1], best)
+
+    def _search(self, rows: Array, lengths: ArrayLike | None) -> Run:
+        """The best of all the runs."""
         bounds, rng = check_lengths(lengths, len(rows)), check_random_state(self.random_state)
         if np.isnan(rows).all():
             raise InputError("X is all NaN, so there is nothing to learn from.")
-        starts = self._starts(rows, bounds, free)
+        starts = self._starts(rows, bounds, self._checked())
 
         def attempt() -> Run:
             runs = (Run(s, Monitor(self.max_iter, self.tol), len(rows)) for s in starts(rng))
             return reduce(Run.better, (run.go(_TRIAL) for run in runs)).go()
 
         n_init = self.n_init if self._is_random() else 1
-        best = reduce(Run.better, (attempt() for _ in range(n_init)))
-        best.monitor.warn_if_early(type(self).__name__)
-        if (unused := np.argwhere(best.stage.occupancy < _UNUSED)).size:
+        return reduce(Run.better, (attempt() for _ in range(n_init)))
+
+    def _keep(self, X: Any, n_features: int, run: Run, whose: str = "X") -> Self:
+        """Adopt what a run has found."""
+        model, _, occupancy = run.stage
+        if (unused := np.argwhere(occupancy < _UNUSED)).size:
             listed = ", ".join(" of chain ".join(map(str, index[::-1])) for index in unused)
-            message = f"No row of X belongs to state {listed}, which is unused and was not learned."
-            warnings.warn(message, RankWarning, stacklevel=2)
-        return self._adopt(
-            X,
-            rows.shape[1],
-            **best.stage.model.tables(),
-            occupancy=best.stage.occupancy,
-            objective=best.monitor.objective,
-            n_iter=best.monitor.n_iter,
-            converged=best.monitor.converged,
-        )
+            message = f"State {listed} is unused: no row of {whose} belongs to it."
+            warnings.warn(message, RankWarning, stacklevel=3)
+        learned = model.tables() | fit_record(run.monitor)
+        return self._adopt(X, n_features, occupancy=occupancy, **learned)
 
     def _table_answers(self, result: Any) -> dict[str, Array]:
         columns = {f"probability_{k}": probs for k, probs in enumerate(result.probs.T)}
@@ -271,3 +276,12 @@ class HiddenMarkovModel(SequenceModel[Joint]):
 
 FIT_RECORD = ("occupancy", "objective", "n_iter", "converged")
 """What every fit stores beside the parameters."""
+
+
+def fit_record(monitor: Monitor) -> dict[str, Any]:
+    """What an iterative fit shows of its work."""
+    return {
+        "objective": monitor.objective,
+        "n_iter": monitor.n_iter,
+        "converged": monitor.converged,
+    }

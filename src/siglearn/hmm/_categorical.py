@@ -57,7 +57,7 @@ class Symbols(Emission):
 
     def counts(self, parts: Parts) -> Array:
         """How often each state is expected to have emitted each symbol."""
-        counts = np.zeros(self._logs.shape)
+        counts: Array = np.zeros(self._logs.shape)
         for block, probs in parts:
             codes = self._codes(block)
             counts += [np.bincount(codes, weights, counts.shape[1]) for weights in probs]

@@ -45,7 +45,7 @@ def fit_durations(durations: Array, counts: Array, family: str, pseudo_count: fl
 
 def _project(shares: Array, family: str) -> Array:
     extra = np.arange(len(shares))
-    poisson, mean = -gammaln(extra + 1), shares @ extra
+    poisson, mean = -gammaln(extra + 1), float(shares @ extra)
     if family == "poisson":
         return _with_mean(poisson, mean)
 

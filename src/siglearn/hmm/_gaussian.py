@@ -9,23 +9,19 @@ from numpy.typing import ArrayLike
 
 from siglearn.core.arrays import as_doubles, refuse_first
 from siglearn.core.errors import InputError
-from siglearn.core.parameters import check_choice, check_integer, check_memory, check_number
+from siglearn.core.parameters import check_choice, check_integer, check_memory
 from siglearn.core.sequence import State
 from siglearn.core.typing import Array, Seed
 from siglearn.hmm._base import FIT_RECORD
 from siglearn.hmm._blocks import split
 from siglearn.hmm._emission import Emission, Training
-from siglearn.hmm._gaussian_emission import (
-    COVARIANCE_TYPES,
-    Gaussians,
-    pooled_moments,
-    variance_floor,
-)
+from siglearn.hmm._gaussian_emission import COVARIANCE_TYPES, Gaussians
 from siglearn.hmm._joint import Joint, SingleChain
 from siglearn.hmm._lagged_forecast import lagged_forecast
 from siglearn.hmm._seeding import averaged, clusters, histograms, memberships, standardized
 from siglearn.hmm._single import CHAIN_TABLES, SingleChainModel
 from siglearn.hmm._tables import as_shape, as_table, normalized
+from siglearn.hmm._variances import check_regularization, pooled_moments, variance_floor
 from siglearn.stats._covariance import as_covariance, cholesky
 
 
@@ -174,8 +170,7 @@ class GaussianHMM(SingleChainModel):
         check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
         check_integer("n_components", self.n_components)
         check_integer("n_lags", self.n_lags, 0)
-        if not (isinstance(self.regularization, str) and self.regularization == "auto"):
-            check_number("regularization", self.regularization, "(0, inf)")
+        check_regularization(self.regularization)
 
     def _floor(self, rows: Array) -> Array:
         return variance_floor(self.regularization, rows, self.n_lags)

@@ -7,21 +7,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from siglearn.core.errors import DivergenceError, InputError
-from siglearn.core.parameters import check_number
+from siglearn.core.errors import DivergenceError
 from siglearn.core.typing import Array
 from siglearn.hmm import _gaussian_loops as loops
 from siglearn.hmm._blocks import Block
 from siglearn.hmm._emission import Emission, Training
 from siglearn.hmm._sweep import Parts
 from siglearn.hmm._tables import UNSEEN, draw_from_rows, log, logit_slope, reestimated, tilted
-from siglearn.stats._summary import EPS
+from siglearn.hmm._variances import floored, outer
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
-
-_FLOOR = 1e-6
-_LEAST_VARIANCE = 1e-290
-_WORST_CONDITION = 1e12
 
 
 class GaussianForecast(NamedTuple):
@@ -110,7 +105,7 @@ class Gaussians(Emission):
         return self.covariances[:, :, None] * np.eye(self.n_features)
 
     @cached_property
-    def _factors(self) -> tuple[Array, Array]:
+    def factors(self) -> tuple[Array, Array]:
         """Lower triangular roots of the covariances, and their inverses."""
         scales = np.sqrt(self.matrices.diagonal(axis1=1, axis2=2))
         roots = np.linalg.cholesky(self.matrices / outer(scales, scales))
@@ -125,7 +120,7 @@ class Gaussians(Emission):
             blank = missing.all(axis=0)
             errors[:, :, blank] = 0
             if (at := np.flatnonzero(missing.any(axis=0) & ~blank)).size:
-                whiteners = self._factors[1]
+                whiteners = self.factors[1]
                 gaps = missing, at, whiteners.transpose(0, 2, 1) @ whiteners
                 weights = np.zeros((C, n)) if weights is None else weights
                 loops.complete(errors, *gaps, weights, offsets, spread, np.empty((d, d)))
@@ -136,7 +131,7 @@ class Gaussians(Emission):
             out = np.zeros((len(self.means), data.shape[1]))
             loops.add_diagonal_densities(data, self.means, np.sqrt(self.covariances), out)
             return out
-        (errors, out, _), whiteners = self._residuals(data), self._factors[1]
+        (errors, out, _), whiteners = self._residuals(data), self.factors[1]
         levels = np.log(whiteners.diagonal(axis1=1, axis2=2)) - loops.HALF_LOG_2PI
         out += levels.sum(axis=1)[:, None]
         loops.subtract_distances(errors, whiteners, out, np.empty(data.shape[1]))
@@ -144,7 +139,7 @@ class Gaussians(Emission):
         return np.fmax(out, -np.inf, out=out)  # a distance that overflows may be ∞ − ∞
 
     def _blank(self, data: Array) -> Array:
-        return np.isnan(data[: self.n_features]).all(axis=0)
+        return np.logical_and.reduce(np.isnan(data[: self.n_features]))
 
     def _mixed(self, data: Array) -> tuple[Array, Array]:
         """The log density under each state, and the share of each of its components."""
@@ -227,21 +222,21 @@ class Gaussians(Emission):
         weight, mean, _ = self.moments(parts)
         pull = weight[:, None] * mean[:, : self.n_features]
         return {
-            "means": (self._factors[1] @ pull[:, :, None])[:, :, 0],
+            "means": (self.factors[1] @ pull[:, :, None])[:, :, 0],
             "weights": logit_slope(self.weights, weight.reshape(self.weights.shape)),
         }
 
     def moved(self, steps: Mapping[str, Array]) -> Self:
         means = self.means
         if "means" in steps:
-            means = means + (self._factors[0] @ steps["means"][:, :, None])[:, :, 0]
+            means = means + (self.factors[0] @ steps["means"][:, :, None])[:, :, 0]
         return replace(self, means=means, weights=tilted(self.weights, steps.get("weights")))
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         d = self.n_features
         components = states * self.weights.shape[1] + draw_from_rows(self.weights, states, rng)
         rows = rng.standard_normal((len(states), d))
-        for c, root in enumerate(self._factors[0]):
+        for c, root in enumerate(self.factors[0]):
             at = np.flatnonzero(components == c)
             rows[at] = self.means[c] + rows[at] @ root.T
         if not self.n_lags:
@@ -275,58 +270,12 @@ class Gaussians(Emission):
         return tables
 
 
-def outer(a: Array, b: Array) -> Array:
-    """Outer products along the last axis."""
-    return a[..., :, None] * b[..., None, :]
-
-
 def refuse_overflow(values: Array) -> None:
     """Raise if an autoregression has run away. The first axis is time."""
     if not (finite := np.isfinite(values).reshape(len(values), -1).all(axis=1)).all():
         raise DivergenceError(
             f"The values overflow at step {finite.argmin()}: lag_coef is unstable."
         )
-
-
-def floored(covariances: Array, floor: Array) -> Array:
-    """The likeliest matrices that are at least diag(floor), and that can still be factored."""
-    covariances = (covariances + covariances.swapaxes(-1, -2)) / 2
-    variances = covariances.diagonal(axis1=-2, axis2=-1)
-    scales = np.sqrt(np.maximum(floor, variances / _WORST_CONDITION))
-    values, axes = np.linalg.eigh(covariances / outer(scales, scales))
-    lift = axes * np.sqrt(np.maximum(1 - values, 0))[..., None, :] * scales[..., None]
-    return covariances + lift @ lift.swapaxes(-1, -2)
-
-
-def variance_floor(regularization: float | str, rows: Array, n_lags: int = 0) -> Array:
-    """The least variance of each feature."""
-    if regularization != "auto":
-        return np.full(rows.shape[1], check_number("regularization", regularization, "(0, inf)"))
-    floor = np.empty(rows.shape[1])
-    for f, column in enumerate(rows.T):
-        values = column[~np.isnan(column)]
-        if not values.size:
-            raise InputError(f"Column {f} of X is all NaN, so nothing can be learned of it.")
-        # Quartiles ignore outliers. An autoregression predicts far better than the mean does.
-        spreads = [_spread(np.diff(values, k)) for k in range(min(n_lags, 2, len(values) - 1) + 1)]
-        level = abs(values[len(values) // 2])
-        variance = min((spread for spread in spreads if spread > 0), default=level**2 or 1.0)
-        floor[f] = max(_FLOOR * variance, (8 * EPS * level) ** 2, _LEAST_VARIANCE)
-    return floor
-
-
-def pooled_moments(rows: Array, floor: Array) -> tuple[Array, Array]:
-    """The mean and the variance of what is observed of each feature."""
-    seen = ~np.isnan(rows)
-    counts = np.maximum(seen.sum(axis=0), 1)
-    mean = np.sum(rows, axis=0, where=seen) / counts
-    return mean, np.maximum(np.sum(np.square(rows - mean), axis=0, where=seen) / counts, floor)
-
-
-def _spread(values: Array) -> float:
-    low, high = np.quantile(values[:: 1 + len(values) // 4096], (0.25, 0.75))
-    variance = float(np.var(values - low))
-    return min(variance, (high - low) ** 2) or variance
 
 
 def _regression(scatter: Array, d: int) -> Array:

@@ -103,11 +103,15 @@ class Joint(ABC):
             probs[block.rows], steps[block.rows] = self.marginals(found.probs), found.steps
         return StateProbabilities(probs, float(steps.sum()), steps)
 
+    def steps(self, rows: Array, bounds: Array, best: bool = False) -> Iterator[Array]:
+        """Each row's log-likelihood, or its part of the best path's, one block at a time."""
+        state = self.trellis.graph.log_initial.copy()
+        for block in self.blocks(rows, bounds):
+            yield advance(self.trellis, self.emission.log_density, block, state, best).steps
+
     def score(self, rows: Array, bounds: Array) -> float:
-        """The log-likelihood, with one block in memory at a time."""
-        trellis, evidence = self.trellis, self.emission.log_density
-        state, blocks = trellis.graph.log_initial.copy(), self.blocks(rows, bounds)
-        return float(sum(advance(trellis, evidence, block, state).steps.sum() for block in blocks))
+        """The log-likelihood."""
+        return float(sum(steps.sum() for steps in self.steps(rows, bounds)))
 
     def sweep(self, blocks: list[Block] | Iterator[Block], best: bool = False) -> Sweep:
         """A forward pass, to be followed back to the smoothed probabilities or the best path."""

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,10 +18,9 @@ from siglearn.hmm._emission import Emission, Training
 from siglearn.hmm._joint import SingleChain, Stage
 from siglearn.hmm._seeding import equal_parts, move_counts
 from siglearn.hmm._tables import as_table, normalized, size_of
+from siglearn.hmm._trellis import BYTES_AN_EDGE
 
 CHAIN_TABLES = ("initial_probs", "transition", "durations")
-
-_BYTES_AN_EDGE = 100  # while a trellis is built
 
 
 class SingleChainModel(HiddenMarkovModel):
@@ -83,7 +82,7 @@ class SingleChainModel(HiddenMarkovModel):
         sized = [(name, tables[name], 0) for name in self._tables[: len(CHAIN_TABLES) + 1]]
         K = size_of("n_states", self.n_states, 2, *sized)
         D = size_of("max_duration", self.max_duration, 0, ("durations", tables["durations"], 1))
-        n_bytes = _BYTES_AN_EDGE * K * (K + 2.0 * D)
+        n_bytes = BYTES_AN_EDGE * K * (K + 2.0 * D)
         check_memory(n_bytes, "The chain", "Lower n_states or max_duration.")
         if self.final_state is not None and self.final_state >= K:
             raise InputError(f"final_state must be below {K}, but is {self.final_state}.")
@@ -103,6 +102,9 @@ class SingleChainModel(HiddenMarkovModel):
         if tables["durations"] is not None:
             durations = as_table("durations", tables["durations"], (K, D), "states by max_duration")
         return Chain(initial, transition, durations, self.duration_family, self.final_state)
+
+    def _model(self) -> SingleChain:
+        return cast(SingleChain, super()._model())
 
     def _build(self, tables: dict[str, Any]) -> SingleChain:
         chain = self._chain(tables)

@@ -39,6 +39,11 @@ def advance(
     return out
 
 
+def own_data(block: Block) -> Array:
+    """The `Evidence` for blocks that already hold log densities."""
+    return block.data.copy()
+
+
 def refuse_impossible(steps: Array, first: int = 0) -> None:
     """Raise if some row, of those from ``first`` on, has no probability at all."""
     if steps.size and steps.min() == -np.inf:

@@ -17,6 +17,9 @@ from siglearn.core.compiled import compiled
 from siglearn.core.exponential import exp
 from siglearn.core.typing import Array
 
+BYTES_AN_EDGE = 100
+"""The memory that building a trellis takes."""
+
 _NEGLIGIBLE = -500.0  # a logarithm below this counts as zero in a plain sum
 _TRUSTED = 1e-190  # which is harmless in any sum above this
 
@@ -69,7 +72,7 @@ class Trellis(NamedTuple):
         order = kept[np.lexsort((edges[0][kept], edges[1][kept]))]
         source, target, log_weight, slot = (values[order] for values in edges)
         n = len(log_initial)
-        first = np.searchsorted(target, np.arange(n, 2 * n + n_inner + 1))
+        first: Array = np.searchsorted(target, np.arange(n, 2 * n + n_inner + 1))
         # Unsigned indices spare the loops a test for negative ones.
         states, first, source, slot = (a.astype(np.uint32) for a in (emitter, first, source, slot))
         graph = Graph(log_initial, states, first, source, np.exp(log_weight), log_weight, slot)
@@ -280,7 +283,7 @@ def trace(
                 low, high = np.int64(graph.first[node - S]), np.int64(graph.first[node - S + 1])
                 for e in range(low, high):
                     scores[e - low] = _log_at(graph.source[e], value, logs) + graph.log_weight[e]
-                pick, u = _choose(scores, high - low, best, u)
+                pick, u = _choose(scores, int(high - low), best, u)
                 counts[graph.slot[low + pick]] += 1
                 node = np.int64(graph.source[low + pick])
             current[walker], paths[walker, t] = node, graph.emitter[node]

@@ -1,0 +1,64 @@
+"""The scale of the data, and the floor that keeps a fitted variance from collapsing."""
+
+import numpy as np
+
+from siglearn.core.errors import InputError
+from siglearn.core.parameters import check_number
+from siglearn.core.typing import Array
+from siglearn.stats._summary import EPS
+
+_FLOOR = 1e-6
+_LEAST_VARIANCE = 1e-290
+_WORST_CONDITION = 1e12
+
+
+def outer(a: Array, b: Array) -> Array:
+    """Outer products along the last axis."""
+    return a[..., :, None] * b[..., None, :]
+
+
+def floored(covariances: Array, floor: Array) -> Array:
+    """The likeliest matrices that are at least diag(floor), and that can still be factored."""
+    covariances = (covariances + covariances.swapaxes(-1, -2)) / 2
+    variances = covariances.diagonal(axis1=-2, axis2=-1)
+    scales = np.sqrt(np.maximum(floor, variances / _WORST_CONDITION))
+    values, axes = np.linalg.eigh(covariances / outer(scales, scales))
+    lift = axes * np.sqrt(np.maximum(1 - values, 0))[..., None, :] * scales[..., None]
+    return covariances + lift @ lift.swapaxes(-1, -2)
+
+
+def check_regularization(value: float | str) -> float | None:
+    """A least variance, or None if it is to follow the data."""
+    is_auto = isinstance(value, str) and value == "auto"
+    return None if is_auto else check_number("regularization", value, "(0, inf)")
+
+
+def variance_floor(regularization: float | str, rows: Array, n_lags: int = 0) -> Array:
+    """The least variance of each feature."""
+    if given := check_regularization(regularization):
+        return np.full(rows.shape[1], given)
+    floor = np.empty(rows.shape[1])
+    for f, column in enumerate(rows.T):
+        values = column[~np.isnan(column)]
+        if not values.size:
+            raise InputError(f"Column {f} of X is all NaN, so nothing can be learned of it.")
+        # Quartiles ignore outliers. An autoregression predicts far better than the mean does.
+        spreads = [_spread(np.diff(values, k)) for k in range(min(n_lags, 2, len(values) - 1) + 1)]
+        level = abs(values[len(values) // 2])
+        variance = min((spread for spread in spreads if spread > 0), default=level**2 or 1.0)
+        floor[f] = max(_FLOOR * variance, (8 * EPS * level) ** 2, _LEAST_VARIANCE)
+    return floor
+
+
+def pooled_moments(rows: Array, floor: Array) -> tuple[Array, Array]:
+    """The mean and the variance of what is observed of each feature."""
+    seen = ~np.isnan(rows)
+    counts = np.maximum(seen.sum(axis=0), 1)
+    mean = np.sum(rows, axis=0, where=seen) / counts
+    return mean, np.maximum(np.sum(np.square(rows - mean), axis=0, where=seen) / counts, floor)
+
+
+def _spread(values: Array) -> float:
+    low, high = np.quantile(values[:: 1 + len(values) // 4096], (0.25, 0.75))
+    variance = float(np.var(values - low))
+    return min(variance, (high - low) ** 2) or variance
