@@ -261,8 +261,8 @@ class HiddenMarkovModel(SequenceModel[Joint]):
         """Adopt what a run has found."""
         model, _, occupancy = run.stage
         if (unused := np.argwhere(occupancy < _UNUSED)).size:
-            listed = ", ".join(" of chain ".join(map(str, index[::-1])) for index in unused)
-            message = f"State {listed} is unused: no row of {whose} belongs to it."
+            listed = " or ".join(" of chain ".join(map(str, index[::-1])) for index in unused)
+            message = f"The model has unused states: no row of {whose} belongs to state {listed}."
             warnings.warn(message, RankWarning, stacklevel=3)
         learned = model.tables() | fit_record(run.monitor)
         return self._adopt(X, n_features, occupancy=occupancy, **learned)

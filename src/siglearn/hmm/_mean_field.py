@@ -1,26 +1,31 @@
 """Structured variational inference: the posterior of additive chains as one chain for each.
 
 Each chain in turn is smoothed against what the others are expected to leave of the rows. That never
-lowers the bound Σₘ (ln Zₘ − E[evidenceₘ]) + E ln p(rows | states) on the log-likelihood.
+lowers the bound Σₘ (ln Zₘ − E[evidenceₘ]) + E ln p(rows | states) on the log-likelihood. Where the
+noise is low, no chain can change alone and such steps stall, so a beam search gives the start.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import log_softmax
 
 from siglearn.core.iteration import Monitor
 from siglearn.core.parameters import check_memory
 from siglearn.core.typing import Array
 from siglearn.hmm._additive import AdditiveChains, Products
+from siglearn.hmm._beam import Beam
 from siglearn.hmm._blocks import Block, split
 from siglearn.hmm._emission import Training
 from siglearn.hmm._gaussian_emission import Gaussians
 from siglearn.hmm._joint import Stage, StateProbabilities
 from siglearn.hmm._sweep import Evidence, Smoother, Sweep, own_data, refuse_impossible
 
-_HOTTEST = 1e8
-_COOLING = 0.6
+_N_SEARCHES = 2
+_LEAST_EVIDENCE = -30.0  # a search may err, so neither it nor its priors may rule a state out
+_LEAST_PRIOR = -10.0
 
 
 class _Beliefs:
@@ -28,18 +33,20 @@ class _Beliefs:
 
     def __init__(self, model: AdditiveChains, rows: Array, bounds: Array) -> None:
         M, K, d = model.means.shape
-        check_memory(16.0 * M * K * len(rows), "The table of probabilities", "Pass fewer rows.")
+        check_memory(64.0 * M * K * len(rows), "The table of probabilities", "Pass fewer rows.")
         self.blocks = list(split(rows, bounds, 4 * K * d))
         self.probs = np.full((M, K, len(rows)), 1 / K)
         self.terms = np.zeros((M, len(rows)))  # ln Zₘ − E[evidenceₘ], row by row
         self.adopt(model)
-        # At first every chain is unsure, and the noise seems larger than it is. Evidence that is
-        # tempered to match keeps the first chain from explaining everything.
-        spreads = model.means - model.means.mean(axis=1, keepdims=True)
-        heat = min(np.square(spreads @ self._noise.factors[1][0].T).sum() / K, _HOTTEST)
-        while heat > 1:
-            self.update(1 / heat)
-            heat *= _COOLING
+        beam, log_priors = Beam(model), np.zeros(self.probs.shape)
+        for _ in range(_N_SEARCHES):
+            fields = np.maximum(beam.evidence(rows, log_priors), _LEAST_EVIDENCE)
+            for m, field in enumerate(fields):
+                self._smooth(m, [field[:, block.rows] for block in self.blocks])
+            # A row's prior is what the other rows say of it.
+            beliefs = np.log(self.probs + 1e-300) - fields
+            log_priors = np.maximum(log_softmax(beliefs, axis=1), _LEAST_PRIOR)
+        self.update()
 
     def adopt(self, model: AdditiveChains) -> None:
         """Keep the beliefs, and go on under other parameters."""
@@ -63,28 +70,27 @@ class _Beliefs:
         self.expected[:, block.rows] += self.means[m].T @ (probs - self.probs[m, :, block.rows])
         self.probs[m, :, block.rows] = probs
 
-    def update(self, temper: float = 1.0) -> None:
-        """Smooth each chain once."""
-        self.counts = []
-        for m, trellis in enumerate(self.trellises):
-            fields = [b._replace(data=temper * self.evidence(m)(b)) for b in self.blocks]
-            sweep = Smoother(trellis, own_data, fields)
-            refuse_impossible(sweep.steps)
-            for block, probs in sweep.posteriors():
-                seen = (probs * block.data).sum(axis=0)
-                self.terms[m, block.rows] = sweep.steps[block.rows] - seen
-                self._replace(m, block, probs)
-            self.counts.append((sweep.initial_counts, sweep.counts))
+    def _smooth(self, m: int, log_densities: list[Array]) -> tuple[Array, Array]:
+        fields = [b._replace(data=x) for b, x in zip(self.blocks, log_densities, strict=True)]
+        sweep = Smoother(self.trellises[m], own_data, fields)
+        refuse_impossible(sweep.steps)
+        for block, probs in sweep.posteriors():
+            self.terms[m, block.rows] = sweep.steps[block.rows] - (probs * block.data).sum(axis=0)
+            self._replace(m, block, probs)
+        return sweep.initial_counts, sweep.counts
 
-    def bound(self) -> Array:
-        """Each row's part of the bound, after an update."""
-        steps, M = self.terms.sum(axis=0), len(self.means)
+    def update(self) -> None:
+        """Smooth each chain once, and work out each row's part of the bound."""
+        M = len(self.means)
+        self.counts = [self._smooth(m, list(map(self.evidence(m), self.blocks))) for m in range(M)]
+        self.steps = self.terms.sum(axis=0)
         for block in self.blocks:
+            steps = self.steps[block.rows]
             # Each chain's expected density has its own variance in it, and all have the mean's.
-            steps[block.rows] -= (M - 1) * self._noise.log_density(self.left_for(None, block))[0]
+            steps -= (M - 1) * self._noise.log_density(self.left_for(None, block))[0]
             for m in range(M):
-                steps[block.rows] += (self.probs[m, :, block.rows] * self.evidence(m)(block)).sum(0)
-        return steps
+                steps += (self.probs[m, :, block.rows] * self.evidence(m)(block)).sum(axis=0)
+        self.bound = float(self.steps.sum())
 
     def products(self) -> Products:
         """What the M-step needs. The squares are put together as the bound is."""
@@ -121,27 +127,25 @@ class MeanField(AdditiveChains):
     max_iter: int
     tol: float
 
-    def _settled(self, rows: Array, bounds: Array) -> tuple[_Beliefs, Array]:
-        monitor, before = Monitor(self.max_iter, self.tol), -np.inf
-        beliefs = _Beliefs(self, rows, bounds)
+    def _settled(self, rows: Array, bounds: Array) -> _Beliefs:
+        beliefs, monitor = _Beliefs(self, rows, bounds), Monitor(self.max_iter, self.tol)
         while True:
+            before = beliefs.bound
             beliefs.update()
-            steps = beliefs.bound()
-            if monitor.stops(steps.sum(), abs(steps.sum() - before) / len(rows)):
+            if monitor.stops(beliefs.bound, abs(beliefs.bound - before) / len(rows)):
                 monitor.warn_if_early("Variational inference")
-                return beliefs, steps
-            before = steps.sum()
+                return beliefs
 
     def smooth(self, rows: Array, bounds: Array) -> StateProbabilities:
-        beliefs, steps = self._settled(rows, bounds)
+        beliefs = self._settled(rows, bounds)
         probs = beliefs.probs / beliefs.probs.sum(axis=1, keepdims=True)
-        return StateProbabilities(probs.transpose(2, 0, 1).copy(), float(steps.sum()), steps)
+        return StateProbabilities(probs.transpose(2, 0, 1).copy(), beliefs.bound, beliefs.steps)
 
     def score(self, rows: Array, bounds: Array) -> float:
-        return float(self._settled(rows, bounds)[1].sum())
+        return self._settled(rows, bounds).bound
 
     def decode(self, rows: Array, bounds: Array) -> Array:
-        beliefs = self._settled(rows, bounds)[0]
+        beliefs = self._settled(rows, bounds)
         paths = beliefs.harden()
         for _ in range(self.max_iter):
             before, paths = paths, beliefs.harden()
@@ -152,7 +156,7 @@ class MeanField(AdditiveChains):
     def draw_paths(
         self, rows: Array, bounds: Array, n_draws: int, rng: np.random.Generator
     ) -> Array:
-        beliefs = self._settled(rows, bounds)[0]
+        beliefs = self._settled(rows, bounds)
         sweeps = (
             Sweep(trellis, beliefs.evidence(m), beliefs.blocks)
             for m, trellis in enumerate(beliefs.trellises)
@@ -161,9 +165,17 @@ class MeanField(AdditiveChains):
 
     def climb(self, rows: Array, bounds: Array, training: Training, best: bool) -> Iterator[Stage]:
         model, beliefs = self, _Beliefs(self, rows, bounds)
-        while True:
-            beliefs.update()
-            yield Stage(model, float(beliefs.bound().sum()), beliefs.probs.sum(axis=2))
+        for step in itertools.count(1):
+            before = beliefs.bound
+            yield Stage(model, before, beliefs.probs.sum(axis=2))
             starts, moves = zip(*beliefs.counts, strict=True)
             model = model.maximized(starts, moves, beliefs.products(), training)
             beliefs.adopt(model)
+            beliefs.update()
+            # Old beliefs cling to old mistakes, so fresh ones challenge them: ever more rarely,
+            # and before the fit would stop.
+            least = self.tol * len(rows)
+            if step.bit_count() == 1 or abs(beliefs.bound - before) < least:
+                fresh = _Beliefs(model, rows, bounds)
+                if fresh.bound > beliefs.bound + 1e-9 * len(rows):
+                    beliefs = fresh

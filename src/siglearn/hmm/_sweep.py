@@ -49,7 +49,8 @@ def refuse_impossible(steps: Array, first: int = 0) -> None:
     if steps.size and steps.min() == -np.inf:
         raise InputError(
             f"X is impossible under the model from step {first + steps.argmin()} on: no state that "
-            "can be reached there gives that row any probability. Check the zeros in the model."
+            "can be reached there gives that row any probability. Check the zeros in the model, and "
+            "any final_state."
         )
 
 

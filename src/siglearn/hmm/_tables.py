@@ -51,7 +51,9 @@ def size_of(name: str, value: Any, default: int, *tables: tuple[str, Any, int]) 
 def check_fixed(fixed: Any, given: dict[str, Any]) -> frozenset[str]:
     """The names of the parameters that a fit is free to change."""
     names = (fixed,) if isinstance(fixed, str) else fixed
-    if not isinstance(names, Collection) or any(n not in list(given) for n in names):
+    if not (
+        isinstance(names, Collection) and all(isinstance(n, str) and n in given for n in names)
+    ):
         raise InputError(f"fixed must list some of {', '.join(given)}, but is {fixed!r}.")
     for name in names:
         if given[name] is None and name != "initial_probs":
