@@ -11,13 +11,17 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 @overload
-def compiled(
-    function: F, /, *, inline: bool = ..., reassoc: bool = ..., exact: bool = ...
-) -> F: ...
+def compiled(function: F, /, **options: bool) -> F: ...
 @overload
-def compiled(*, inline: bool = ..., reassoc: bool = ..., exact: bool = ...) -> Callable[[F], F]: ...
-def compiled(
-    function: Any = None, /, *, inline: bool = False, reassoc: bool = False, exact: bool = False
+def compiled(**options: bool) -> Callable[[F], F]: ...
+def compiled(  # type: ignore[misc]
+    function: Any = None,
+    /,
+    *,
+    inline: bool = False,
+    reassoc: bool = False,
+    exact: bool = False,
+    allocates: bool = True,
 ) -> Any:
     """Compile a function on first use, release the GIL in it, and cache it on disk.
 
@@ -35,15 +39,18 @@ def compiled(
     exact : bool
         Round every operation as it is written, which error-free transformations rely on.
         Otherwise a product may be fused with the sum that follows it.
+    allocates : bool
+        If not, a loop that Python calls is spared reference counting too.
     """
     if function is None:
-        return partial(compiled, inline=inline, reassoc=reassoc, exact=exact)
+        return partial(compiled, inline=inline, reassoc=reassoc, exact=exact, allocates=allocates)
     options = {
         "error_model": "numpy",
         "fastmath": not exact and ({"contract", "reassoc"} if reassoc else {"contract"}),
     }
     if inline:
         return register_jitable(forceinline=True, _nrt=False, **options)(function)
+    options["_nrt"] = allocates
     try:
         return numba.njit(cache=True, nogil=True, **options)(function)
     except RuntimeError:  # Numba found no folder that it may write to

@@ -1,0 +1,9 @@
+from ._kalman import KalmanFilter as KalmanFilter
+from ._model import StateSpaceModel as StateSpaceModel
+from ._model import StochasticVolatility as StochasticVolatility
+from ._nonlinear import ExtendedKalmanFilter as ExtendedKalmanFilter
+from ._nonlinear import UnscentedKalmanFilter as UnscentedKalmanFilter
+from ._particle import ParticleFilter as ParticleFilter
+from ._rao_blackwell import RaoBlackwellizedParticleFilter as RaoBlackwellizedParticleFilter
+from ._resample import resample as resample
+from ._switching import SwitchingKalmanFilter as SwitchingKalmanFilter
