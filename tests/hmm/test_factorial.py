@@ -96,9 +96,11 @@ def test_one_chain_fits_as_a_gaussian_model_with_a_tied_covariance(method):
 @pytest.mark.parametrize("fixed", [(), ("means",), ("covariance", "transition")])
 def test_a_fit_climbs_to_where_its_objective_is_flat(method, fixed):
     model = factorial(2, 2, d=3, method=method, fixed=fixed, max_iter=3000, tol=1e-13)
+    model.means[0, :, 0] = model.means[1, :, 1:] = 0  # chains apart, so mean field has one optimum
     X, lengths = gappy_sample(model, 300, share=0.05), [30] * 10
     model.covariance = 2 * model.covariance
     assert_never_falls(model.fit(X, lengths).objective_)
+    assert model.objective_[-1] == pytest.approx(model.score(X, lengths), abs=1e-7)
     for name in fixed:
         assert_allclose(getattr(model, f"{name}_"), getattr(model, name), rtol=1e-15)
     assert_stationary(model, X, lengths, [name for name in model._tables if name not in fixed])

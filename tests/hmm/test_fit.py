@@ -78,10 +78,23 @@ def test_the_objective_never_falls_and_zeros_stay(model, method, pseudo_count):
 
 
 def test_the_fit_ends_where_the_likelihood_is_flat(model):
+    if getattr(model, "n_lags", 0):
+        model.fixed = ("initial_probs",)  # the first rows are only past, so EM crawls on these
     X, lengths = sequences(model, 30, 25, share=0.05)
     model.set_params(max_iter=5000, tol=1e-11).fit(X, lengths)
     assert model.objective_[-1] == pytest.approx(model.score(X, lengths), abs=1e-8)
-    assert_stationary(model, X, lengths, model._tables)
+    assert_stationary(model, X, lengths, [n for n in model._tables if n not in model.fixed])
+
+
+def test_a_long_sample_leaves_the_parameters_where_they_are(model):
+    if model.max_jump is not None:
+        X, lengths = sequences(model.set_params(final_state=None), 1500, 6, share=0)
+    else:
+        X, lengths = model.sample(60_000, random_state=0)[0], None
+    model.set_params(max_iter=1, tol=0, fixed=("initial_probs",)).fit(X, lengths)
+    for name in model._tables:
+        if (given := getattr(model, name)) is not None:
+            assert_allclose(table(model, name), given, rtol=0.05, atol=0.04)
 
 
 @pytest.mark.parametrize("name", GaussianHMM._tables)

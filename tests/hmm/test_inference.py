@@ -28,6 +28,15 @@ def test_smoothing_scoring_and_decoding_equal_enumeration(model, seed):
     assert logs[(paths == model.decode(X)).all(axis=1)] == pytest.approx(logs.max(), abs=1e-12)
 
 
+@pytest.mark.parametrize("K", [1, 4, 5, 8, 11])
+def test_any_number_of_states_equals_enumeration(K):
+    model = random_model(CategoricalHMM, K=K, max_iter=1, tol=0)
+    paths, logs = all_paths(model, [0, 3, 1])
+    assert_allclose(model.smooth([0, 3, 1]).probs, marginals(paths, logs), atol=1e-13)
+    moves = marginals(paths[:, :-1] * K + paths[:, 1:], logs).sum(axis=0).reshape(K, K)
+    assert_allclose(model.fit([0, 3, 1]).transition_, moves / moves.sum(axis=1, keepdims=True))
+
+
 def test_filtering_equals_enumeration_of_each_beginning(model):
     X = gappy_sample(model, 5, seed=4)
     result = model.filter(X)

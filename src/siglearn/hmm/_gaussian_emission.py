@@ -10,13 +10,15 @@ import numpy as np
 from siglearn.core.errors import DivergenceError
 from siglearn.core.typing import Array
 from siglearn.hmm import _gaussian_loops as loops
-from siglearn.hmm._blocks import Block
+from siglearn.hmm._blocks import Block, over_time
 from siglearn.hmm._emission import Emission, Training
 from siglearn.hmm._sweep import Parts
 from siglearn.hmm._tables import UNSEEN, draw_from_rows, log, logit_slope, reestimated, tilted
 from siglearn.hmm._variances import floored, outer
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
+
+_MERGED_AT_ONCE = 16
 
 
 class GaussianForecast(NamedTuple):
@@ -37,14 +39,15 @@ class Moments(NamedTuple):
     mean: Array
     scatter: Array
 
-    def merge(self, other: Self) -> Self:
-        """The moments of both sets of rows, with no difference of large sums."""
-        weight, gap = self.weight + other.weight, other.mean - self.mean
-        share = other.weight / np.maximum(weight, UNSEEN**2)
-        root = gap * np.sqrt(self.weight * share)[:, None]
-        bridge = root * root if self.scatter.ndim == 2 else outer(root, root)
-        mean = self.mean * (1 - share[:, None]) + other.mean * share[:, None]
-        return type(self)(weight, mean, self.scatter + other.scatter + bridge)
+    @classmethod
+    def merged(cls, parts: list[Self]) -> Self:
+        """The moments of all the parts' rows, with no difference of large sums."""
+        weights, means, scatters = map(np.array, zip(*parts, strict=True))
+        weight = weights.sum(axis=0)
+        mean = np.einsum("bc,bcf->cf", weights / np.maximum(weight, UNSEEN**2), means)
+        roots = (means - mean) * np.sqrt(weights)[:, :, None]
+        scatters += roots * roots if scatters.ndim == 3 else outer(roots, roots)
+        return cls(weight, mean, scatters.sum(axis=0))
 
     @property
     def about_zero(self) -> Array:
@@ -139,7 +142,10 @@ class Gaussians(Emission):
         return np.fmax(out, -np.inf, out=out)  # a distance that overflows may be ∞ − ∞
 
     def _blank(self, data: Array) -> Array:
-        return np.logical_and.reduce(np.isnan(data[: self.n_features]))
+        blank = np.isnan(data[0])
+        if blank.any():
+            blank &= np.isnan(data[1 : self.n_features]).all(axis=0)
+        return blank
 
     def _mixed(self, data: Array) -> tuple[Array, Array]:
         """The log density under each state, and the share of each of its components."""
@@ -156,20 +162,20 @@ class Gaussians(Emission):
 
     def moments(self, parts: Parts) -> Moments:
         """The expected moments of all rows that are not wholly missing."""
-        total = None
+        found: list[Moments] = []
         for block, probs in parts:
             weights = probs
             if self.weights.shape[1] > 1:
                 weights = (self._mixed(block.data)[1] * probs[:, None]).reshape(len(self.means), -1)
             if (blank := self._blank(block.data)).any():
                 weights = weights * ~blank
-            found = self._block_moments(block.data, np.ascontiguousarray(weights))
-            total = found if total is None else total.merge(found)
-        assert total is not None
-        return total
+            found.append(self._block_moments(block.data, np.ascontiguousarray(weights)))
+            if len(found) == _MERGED_AT_ONCE:
+                found = [Moments.merged(found)]
+        return Moments.merged(found) if len(found) > 1 else found[0]
 
     def _block_moments(self, data: Array, weights: Array) -> Moments:
-        (C, d), totals = self.means.shape, weights.sum(axis=1)
+        (C, d), totals = self.means.shape, over_time(weights)
         if self._is_diagonal:
             out = np.empty((2, C, d))
             loops.diagonal_moments(data, self.means, self.covariances, weights, totals, out)

@@ -32,19 +32,21 @@ def diagonal_moments(
     data: Array, means: Array, variances: Array, weights: Array, totals: Array, out: Array
 ) -> None:
     """The weighted mean of the residuals and their scatter about it. NaN takes its expectation."""
-    n = data.shape[1]
     for c in range(len(means)):
         for f in range(len(data)):
-            mean, variance, first, second = means[c, f], variances[c, f], 0.0, 0.0
-            for t in range(n):
-                r = data[f, t] - mean
-                first += weights[c, t] * (0.0 if math.isnan(r) else r)
-            shift = first / totals[c] if totals[c] > 0 else 0.0
-            center, unseen = mean + shift, variance + shift * shift
-            for t in range(n):
-                r = data[f, t] - center
-                second += weights[c, t] * (unseen if math.isnan(r) else r * r)
-            out[0, c, f], out[1, c, f] = shift, second
+            mean, variance, shift, scatter = means[c, f], variances[c, f], 0.0, 0.0
+            # A second pass, about the new mean, is needed only if the first lost digits.
+            for _ in range(2):
+                center, unseen, first, second = mean + shift, variance + shift * shift, 0.0, 0.0
+                for t in range(data.shape[1]):
+                    r = data[f, t] - center
+                    first += weights[c, t] * (-shift if math.isnan(r) else r)
+                    second += weights[c, t] * (unseen if math.isnan(r) else r * r)
+                step = first / totals[c] if totals[c] > 0 else 0.0
+                shift, scatter = shift + step, max(second - step * first, 0.0)
+                if scatter >= second / 16:
+                    break
+            out[0, c, f], out[1, c, f] = shift, scatter
 
 
 @compiled(exact=True)

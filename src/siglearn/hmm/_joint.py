@@ -9,7 +9,7 @@ import numpy as np
 
 from siglearn.core.parameters import check_memory
 from siglearn.core.typing import Array
-from siglearn.hmm._blocks import Block, split
+from siglearn.hmm._blocks import Block, over_time, split
 from siglearn.hmm._chain import Chain
 from siglearn.hmm._emission import Emission, Training
 from siglearn.hmm._sweep import Parts, Smoother, Sweep, advance, refuse_impossible
@@ -207,5 +207,5 @@ def _nothing(trellis: Trellis) -> Any:
 
 def _tallied(parts: Parts, totals: Array) -> Parts:
     for block, probs in parts:
-        totals += probs.sum(axis=1)
+        totals += over_time(probs)
         yield block, probs

@@ -8,6 +8,7 @@ noise is low, no chain can change alone and such steps stall, so a beam search g
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.special import log_softmax
@@ -92,6 +93,14 @@ class _Beliefs:
                 steps += (self.probs[m, :, block.rows] * self.evidence(m)(block)).sum(axis=0)
         self.bound = float(self.steps.sum())
 
+    def settle(self, monitor: Monitor) -> Self:
+        """Update until the bound stops rising."""
+        while True:
+            before = self.bound
+            self.update()
+            if monitor.stops(self.bound, abs(self.bound - before) / len(self.steps)):
+                return self
+
     def products(self) -> Products:
         """What the M-step needs. The squares are put together as the bound is."""
         M, K, _ = self.means.shape
@@ -128,13 +137,10 @@ class MeanField(AdditiveChains):
     tol: float
 
     def _settled(self, rows: Array, bounds: Array) -> _Beliefs:
-        beliefs, monitor = _Beliefs(self, rows, bounds), Monitor(self.max_iter, self.tol)
-        while True:
-            before = beliefs.bound
-            beliefs.update()
-            if monitor.stops(beliefs.bound, abs(beliefs.bound - before) / len(rows)):
-                monitor.warn_if_early("Variational inference")
-                return beliefs
+        monitor = Monitor(self.max_iter, self.tol)
+        beliefs = _Beliefs(self, rows, bounds).settle(monitor)
+        monitor.warn_if_early("Variational inference")
+        return beliefs
 
     def smooth(self, rows: Array, bounds: Array) -> StateProbabilities:
         beliefs = self._settled(rows, bounds)
@@ -174,8 +180,10 @@ class MeanField(AdditiveChains):
             beliefs.update()
             # Old beliefs cling to old mistakes, so fresh ones challenge them: ever more rarely,
             # and before the fit would stop.
-            least = self.tol * len(rows)
-            if step.bit_count() == 1 or abs(beliefs.bound - before) < least:
+            stalled = abs(beliefs.bound - before) < self.tol * len(rows)
+            if stalled or step.bit_count() == 1:
                 fresh = _Beliefs(model, rows, bounds)
+                if stalled:
+                    fresh.settle(Monitor(self.max_iter, self.tol))
                 if fresh.bound > beliefs.bound + 1e-9 * len(rows):
                     beliefs = fresh

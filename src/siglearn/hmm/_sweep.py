@@ -8,7 +8,7 @@ import numpy as np
 from siglearn.core.errors import InputError
 from siglearn.core.typing import Array
 from siglearn.hmm._blocks import Block
-from siglearn.hmm._scaled import in_fours, scaled_backward, scaled_forward
+from siglearn.hmm._scaled import padded_size, scaled_backward, scaled_forward, tiled
 from siglearn.hmm._trellis import Trellis, backward, forward, trace
 
 Evidence: TypeAlias = Callable[[Block], Array]
@@ -49,8 +49,8 @@ def refuse_impossible(steps: Array, first: int = 0) -> None:
     if steps.size and steps.min() == -np.inf:
         raise InputError(
             f"X is impossible under the model from step {first + steps.argmin()} on: no state that "
-            "can be reached there gives that row any probability. Check the zeros in the model, and "
-            "any final_state."
+            "can be reached there gives that row any probability. Check the model's zeros "
+            "and final_state."
         )
 
 
@@ -141,16 +141,17 @@ class Smoother(Sweep):
         graph, matrix = self.trellis.graph, self.trellis.matrix
         if matrix is None or 8 * len(graph.source) < matrix.size:
             return False
-        tables = in_fours(matrix.T), np.exp(graph.log_initial)
-        state, work = np.zeros(self.n_states), np.empty(self.n_states + 3)
-        self._kept = []
+        model = tiled(matrix), np.exp(graph.log_initial)
+        self._table = np.empty((len(self.steps), padded_size(self.n_states)))
+        before = np.zeros(self.n_states)
         for block in self.blocks:
-            table = _log_density(self.trellis, self.evidence, block)
-            peaks, totals = np.full(table.shape[1], -np.inf), self.steps[block.rows]
-            if not scaled_forward(*tables, table, block.starts, state, peaks, totals, work):
+            table, totals = self._table[block.rows], self.steps[block.rows]
+            log_density, peaks = _log_density(self.trellis, self.evidence, block), totals.copy()
+            if not scaled_forward(*model, log_density, block.starts, before, table, peaks, totals):
+                del self._table
                 return False
             np.add(np.log(totals), peaks, out=totals)
-            self._kept.append(table)
+            before = table[-1]
         return True
 
     def posteriors(self, weights: Array | None = None) -> Parts:
@@ -159,16 +160,19 @@ class Smoother(Sweep):
         if matrix is None or not self._scaled:
             yield from super().posteriors(weights)
             return
-        fours, smoothed, work = in_fours(matrix), np.zeros(len(matrix)), np.empty(len(matrix) + 3)
-        for block, filtered in self._tables():
-            ahead, probs = matrix.T @ filtered, np.empty_like(filtered)
-            scaled_backward(fours, filtered, ahead, block.starts, smoothed, probs, work)
+        K, tiles, whole = self.n_states, tiled(matrix.T), self._table
+        smoothed = np.zeros(whole.shape[1])
+        del self._table  # so that the next sweep can have its memory
+        for block in reversed(self.blocks):
+            table = whole[block.rows]
+            ahead, probs = table[:, :K] @ matrix, np.empty((K, len(table)))
+            scaled_backward(tiles, table, ahead, block.starts, smoothed, probs)
             opening = np.flatnonzero(block.starts[:-1])
             first = probs[:, opening]
             if weights is not None:
-                ahead *= weights[block.rows]
+                ahead *= weights[block.rows, None]
                 first *= weights[block.rows][opening]
-            self.counts += (matrix * (filtered @ ahead.T)).ravel()
+            self.counts += (matrix * (table[:, :K].T @ ahead)).ravel()
             self.initial_counts += first.sum(axis=1)
             yield block, probs
 
