@@ -8,6 +8,7 @@ from siglearn.core.typing import Array
 from siglearn.stats._summary import EPS
 
 _FLOOR = 1e-6
+_LEAST_RANGE = 1e-140
 _LEAST_VARIANCE = 1e-290
 _WORST_CONDITION = 1e12
 
@@ -42,6 +43,11 @@ def variance_floor(regularization: float | str, rows: Array, n_lags: int = 0) ->
         values = column[~np.isnan(column)]
         if not values.size:
             raise InputError(f"Column {f} of X is all NaN, so nothing can be learned of it.")
+        if 0 < np.ptp(values) < _LEAST_RANGE:
+            raise InputError(
+                f"Column {f} of X spans only {np.ptp(values):.3g}, so its variance would "
+                "underflow. Rescale the data."
+            )
         # Quartiles ignore outliers. An autoregression predicts far better than the mean does.
         spreads = [_spread(np.diff(values, k)) for k in range(min(n_lags, 2, len(values) - 1) + 1)]
         level = abs(values[len(values) // 2])
