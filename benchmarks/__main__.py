@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import echo, filters, footprint, linear
+from benchmarks import echo, filters, footprint, hmm, linear, statespace
 from benchmarks.harness import DisagreementError
 
 BENCHMARKS = {
@@ -19,6 +19,9 @@ BENCHMARKS = {
     "nist": linear.accuracy,
     "regression": linear.regression,
     "wiener": linear.wiener,
+    "kalman": statespace.kalman,
+    "hmm": hmm.baum_welch,
+    "particle": statespace.particle,
     "memory": footprint.memory,
     "tables": footprint.tables,
     "startup": footprint.startup,

@@ -40,7 +40,12 @@ def time_in_turns(jobs: Mapping[str, Job], n_rounds: int = 9) -> dict[str, float
 
 
 def race(
-    work: str, n_samples: int, ours: Job, peers: Mapping[str, Callable[[], Job]], n_rounds: int = 9
+    work: str,
+    n_samples: int,
+    ours: Job,
+    peers: Mapping[str, Callable[[], Job]],
+    n_rounds: int = 9,
+    tolerance: float = 1e-6,
 ) -> Iterator[Row]:
     """Time a job beside each peer that can be set up, once their answers agree with its own."""
     jobs, absent, answer = {"siglearn": ours}, {}, ours()
@@ -51,7 +56,7 @@ def race(
             absent[name] = str(reason)
             continue
         gap = np.max(abs(jobs[name]() - answer)) / np.max(abs(answer))
-        if not gap < 1e-6:
+        if not gap < tolerance:
             raise DisagreementError(f"{work}: {name} differs from siglearn by {gap:.1e}.")
     seconds = time_in_turns(jobs, n_rounds)
     shown = {name: f"{1e9 * value / n_samples:,.0f} ns a sample" for name, value in seconds.items()}

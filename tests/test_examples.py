@@ -18,6 +18,10 @@ RANGES = {
     "channel_equalization": (0, 0.1),
     "image_deblurring": (4, 10),
     "noise_cancellation": (11, 13),  # the child has a sixteenth of the power
+    "particle_degeneracy": (1, 3),
+    "regime_detection": (2.5, 3.5),
+    "stochastic_volatility": (0.3, 0.6),
+    "target_tracking": (2, 8),
     "sunspot_spectrum": (10, 12),
 }
 
@@ -68,3 +72,11 @@ def test_a_file_with_a_curve(example):
 def test_a_file_with_a_picture(example):
     Image.fromarray(np.kron(np.eye(8), np.full((12, 16), 200)).astype("u1")).save("t.png")
     assert example("image_deblurring", "t.png") > 4
+
+
+def test_real_rates_flows_and_positions(example, data):
+    rates = data / "timeseries" / "gbp_usd.csv"
+    assert 0.1 < example("stochastic_volatility", rates) < 0.6
+    assert 1.3 < example("regime_detection", rates) < 3
+    assert example("particle_degeneracy", data / "timeseries" / "nile.csv") < 10
+    assert example("target_tracking", data / "gps" / "car_visnjan.csv") > 1

@@ -61,3 +61,10 @@ def test_figures_need_labelled_data(draw):
     for wrong in ({}, np.eye(2)):
         with pytest.raises(InputError, match="label"):
             draw(wrong)
+
+
+def test_an_estimate_has_its_band_its_data_and_rings():
+    ax = plot.estimate([1, 2], [0.1, 0.2], data=[1, 9], flagged=np.array([False, True])).axes[0]
+    edges = ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert_allclose(np.unique(edges), [0.8, 1.2, 1.6, 2.4])
+    assert [line.get_ydata().tolist() for line in ax.lines] == [[1, 2], [1, 9], [9]]

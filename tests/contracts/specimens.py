@@ -9,22 +9,62 @@ import inspect
 
 import numpy as np
 import pytest
+from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
 from siglearn.adaptive import APA, LMS, NLMS, RLS
+from siglearn.core.estimator import BatchEstimator
+from siglearn.core.sequence import SequenceModel
 from siglearn.core.stream import Stream
+from siglearn.hmm import CategoricalHMM, GaussianHMM, HMMClassifier, LinearChainCRF
 from siglearn.io._catalog import public_models
+from siglearn.statespace import (
+    KalmanFilter,
+    ParticleFilter,
+    StateSpaceModel,
+    StochasticVolatility,
+    SwitchingKalmanFilter,
+)
 from siglearn.stats._conjugate import ConjugateFamily, UnivariateFamily
 from tests.signals import identification
 
 MODELS = {
     name: model
     for name, model in public_models().items()
-    if not model.__module__.startswith("siglearn.tasks")  # only a task builds these
+    # Only a task builds the first kind, and the second is nothing without a user's functions.
+    if not model.__module__.startswith("siglearn.tasks") and model is not StateSpaceModel
 }
 
 WIDELY_LINEAR = {"widely_linear": True}
+WALK = {"transition": [[1, 1], [0, 1]], "observation": [1, 0], "transition_cov": [0.1, 0.01]}
+MODES = [KalmanFilter(**WALK), KalmanFilter(**WALK, observation_cov=9)]
 VARIANTS = {
+    "CategoricalHMM": [{}, {"max_duration": 3}],
+    "FactorialHMM": [{}, {"method": "variational"}],
+    "GaussianHMM": [
+        {},
+        {"covariance_type": "full", "n_lags": 1},
+        {"covariance_type": "tied", "n_components": 2},
+        {"max_duration": 4},
+        {"max_jump": 1, "method": "viterbi"},
+    ],
+    "HMMClassifier": [
+        {"model": GaussianHMM(max_iter=5, tol=0, random_state=0), "method": m}
+        for m in ("likelihood", "discriminative")
+    ],
+    "KalmanFilter": [
+        {},
+        WALK | {"init": "diffuse"},
+        WALK | {"form": "covariance", "init": "diffuse"},
+        {"form": "information"},
+    ],
+    "ParticleFilter": [
+        {"model": StochasticVolatility()},
+        {"model": MODES[0], "proposal": "optimal", "auxiliary": True},
+        {"model": MODES[0], "move": "metropolis", "resampling": "residual"},
+    ],
+    "RaoBlackwellizedParticleFilter": [{"model": SwitchingKalmanFilter(MODES)}],
+    "SwitchingKalmanFilter": [{"filters": MODES}],
     "APA": [{}, {"epsilon": 0.002}],
     "ARMA": [{"ar": (1, -0.5), "ma": (1, 0.4)}],
     "AutoRegressive": [{"order": 3}, {"order": "bic"}],
@@ -52,7 +92,10 @@ VARIANTS = {
 
 def variants(cls):
     """The options of each specimen of a class, and the specimen."""
-    small = {"n_taps": 4} if "n_taps" in inspect.signature(cls).parameters else {}
+    small = {"n_taps": 4, "n_particles": 50, "random_state": 0}
+    if issubclass(cls, SequenceModel):
+        small |= {"max_iter": 5, "tol": 0}
+    small = {name: v for name, v in small.items() if name in inspect.signature(cls).parameters}
     return [(options, cls(**small | options)) for options in VARIANTS.get(cls.__name__, [{}])]
 
 
@@ -73,6 +116,34 @@ def for_each(kind=object, where=lambda model: True):
     return fixture
 
 
+def is_batch(model):
+    """Whether it is fitted to rows that each stand by themselves, or to one plain signal."""
+    return isinstance(model, BatchEstimator) and not isinstance(
+        model, SequenceModel | HMMClassifier | LinearChainCRF
+    )
+
+
+def observations(model, start=0, stop=300):
+    """A series that suits a model of a hidden state: a chirp on two levels, with some gaps."""
+    time = np.arange(start, stop)
+    y = 0.6 * np.sin(0.37 * time**2) + 2.0 * (time // 25 % 2)
+    return np.where(
+        time % 17 == 3, np.nan, (y + 1).round() if isinstance(model, CategoricalHMM) else y
+    )
+
+
+def ready(model):
+    """A model of a hidden state that can filter: one without usable defaults is fitted."""
+    return model.fit(observations(model)) if hasattr(model, "decode") else model
+
+
+def per_step(result):
+    """All that a filter says of each step, as one table."""
+    fields = result._asdict() if hasattr(result, "_asdict") else vars(result)
+    arrays = [a for a in fields.values() if isinstance(a, np.ndarray)]
+    return np.hstack([a.reshape(len(a), np.prod(a.shape[1:], dtype=int)) for a in arrays])
+
+
 def has_units(model):
     """Whether a parameter of the model is in the units of the data, or the data can have none."""
     p = model.get_params()
@@ -84,7 +155,7 @@ def has_units(model):
 def takes_complex(model):
     """Whether the mathematics allows it."""
     return (
-        not isinstance(model, ConjugateFamily)
+        not isinstance(model, ConjugateFamily | HMMClassifier | LinearChainCRF)
         and getattr(model, "family", "gaussian") == "gaussian"
     )
 
@@ -106,6 +177,8 @@ def arguments(model, start=0, stop=300, dtype=float):
         X = (2 + 2 * X).round()
     if hasattr(model, "family") and not takes_complex(model):
         y = (1 + y) / 2
+    if is_classifier(model):
+        y = (y > 0).astype(float)
     tags, names = get_tags(model), ["X"]
     if hasattr(model, "fit"):
         names = list(inspect.signature(model.fit).parameters)[: 1 + tags.target_tags.required]
@@ -117,9 +190,11 @@ def answer(model, X=None):
     """What such a model says of some rows, by default of ones that it was not fitted to."""
     if X is None:
         X = next(iter(arguments(model, 300, 400).values()))
-    for name in ("predict", "score_samples"):
+    for name in ("predict_proba", "predict", "score_samples"):
         if hasattr(model, name):
             return getattr(model, name)(X)
+    if isinstance(model, StateSpaceModel):
+        return per_step(ParticleFilter(model, 50, random_state=0).filter(X[:, 0]))
     return model.power_spectrum(X)
 
 
@@ -128,4 +203,7 @@ def use(model):
     if isinstance(model, Stream):
         u, d, _ = identification(200)
         return model.process(u[:, None], d)
+    if isinstance(model, SequenceModel):
+        y = observations(model)
+        return per_step((model.fit(y) if hasattr(model, "fit") else model).process(y[:60]))
     return answer(model.fit(**arguments(model)) if hasattr(model, "fit") else model)

@@ -18,15 +18,16 @@ from tests.contracts.specimens import (
     arguments,
     for_each,
     has_units,
+    is_batch,
     takes_chunks,
     takes_complex,
 )
 
-model = for_each(BatchEstimator)
-unitless = for_each(BatchEstimator, lambda m: not has_units(m))
+model = for_each(BatchEstimator, is_batch)
+unitless = for_each(BatchEstimator, lambda m: is_batch(m) and not has_units(m))
 chunked = for_each(BatchEstimator, takes_chunks)
 mergeable = for_each(BatchEstimator, lambda m: takes_chunks(m) and hasattr(m, "merge"))
-iterative = for_each(BatchEstimator, lambda m: "max_iter" in m.get_params())
+iterative = for_each(BatchEstimator, lambda m: is_batch(m) and "max_iter" in m.get_params())
 
 
 def fitted(model, data):

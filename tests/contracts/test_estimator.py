@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,11 @@ TABULAR = [
 each_tabular = pytest.mark.parametrize("regressor", list(filter(is_regressor, TABULAR)), ids=repr)
 
 EXCEPTIONS = {
+    "LinearChainCRF": {
+        "check_classifiers_train": "the best path need not take each row's likeliest label",
+        "check_methods_sample_order_invariance": "its rows are a sequence",
+        "check_methods_subset_invariance": "its rows are a sequence",
+    },
     "MVDRBeamformer": {
         "check_fit2d_1sample": "one snapshot is refused for its rank, which loading would make up"
     },
@@ -70,8 +76,8 @@ def test_passes_scikit_learns_checks(estimator, check):
 
 @each_class
 def test_docstring_names_every_parameter_and_has_an_example(cls):
-    described = cls.__doc__.split("Parameters\n")[1].split("Attributes\n")[0]
-    heads = [line.split(" : ")[0] for line in described.splitlines() if " : " in line]
+    described = re.split("Attributes\n|Examples\n", inspect.getdoc(cls).split("Parameters\n")[1])[0]
+    heads = [line.split(" : ")[0] for line in described.splitlines() if line[:1].isalpha()]
     documented = {name.strip() for head in heads for name in head.split(",")}
     assert documented == set(inspect.signature(cls).parameters)
     assert ">>> " in cls.__doc__

@@ -14,9 +14,19 @@ import pandas as pd
 
 import siglearn
 from siglearn import tasks
+from siglearn.core.sequence import SequenceModel
 from siglearn.core.stream import Stream
 from siglearn.io._model_file import FORMAT_VERSION
-from tests.contracts.specimens import MODELS, answer, arguments, takes_chunks, use, variants
+from tests.contracts.specimens import (
+    MODELS,
+    answer,
+    arguments,
+    observations,
+    per_step,
+    takes_chunks,
+    use,
+    variants,
+)
 
 FOLDER = Path(__file__).with_name("saved")
 TABLE_FOLDER = Path(__file__).with_name("saved_by_fit")
@@ -33,6 +43,12 @@ def continuation(model):
     """What a saved model goes on to give: its stream's next samples, or its answers to new rows."""
     if isinstance(model, Stream):
         return model.process(*signals(301, 401))[0]
+    if isinstance(model, SequenceModel):
+        # NumPy may change how it draws, so particles are held only to their sizes.
+        found = per_step(model.process(observations(model, 60, 80)))
+        return np.array(found.shape) if hasattr(model, "n_particles") else found
+    if hasattr(model, "sample_initial"):
+        return model.log_observation(0.5, np.arange(-3.0, 3), 0)
     results = [answer(model)]
     if hasattr(model, "coef_cov_"):
         results.append(model.coef_cov_.ravel())

@@ -160,3 +160,17 @@ def test_damaged_bytes_give_an_error_or_the_same_model_never_another():
             except ModelFileError:
                 continue
             assert_array_equal(loaded.coef_, coef)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        np.random.default_rng,
+        np.random.RandomState,
+        lambda s: np.random.Generator(np.random.Philox(s)),
+    ],
+)
+def test_a_generator_is_saved_where_it_stands(kind):
+    (rng := kind(0)).normal()
+    siglearn.save(siglearn.hmm.GaussianHMM(random_state=rng), "m.npz")
+    assert_array_equal(siglearn.load("m.npz").random_state.normal(size=3), rng.normal(size=3))

@@ -334,3 +334,62 @@ def test_formulas_are_escaped_and_negative_numbers_are_not():
         ("'=1+1", "'+A1", "'-A1", "'@x", "' =1", "-1.5", "a=b"),
         ("-1", "", "0.1", "2", "3", "1e+22", "0"),
     ]
+
+
+ROWS = "".join(f"r{i}x,{i * i % 7},{i}\n" for i in range(9))
+
+
+@pytest.mark.parametrize(
+    ("text", "skip_rows", "row"),
+    [
+        ("Title\nname,a,b\n" + ROWS + "Total,,3\n", 1, 12),
+        ("name,a,b\nTotal,1,3\n" + ROWS, None, 2),
+        ("name,a,b\n" + ROWS + "Total,1,3\nSource: survey,,\n", None, 11),
+        ("name,a,b\n,m,s\n" + ROWS + ",15,36\n", "2-2", 12),
+    ],
+)
+def test_a_row_of_totals_is_refused_anywhere_and_beside_other_skipped_rows(text, skip_rows, row):
+    Path("t.csv").write_text(text)
+    with pytest.raises(InputError, match=f"row {row} looks like a row of totals"):
+        read_table("t.csv", ["a", "b"], skip_rows=skip_rows)
+
+
+def test_a_label_that_sounds_like_a_total_is_data_even_in_a_column_that_is_not_read():
+    Path("t.csv").write_text("rating,a\nAverage,1\ngood,2\nAverage,4\n")
+    assert_array_equal(read_table("t.csv", ["a"])["a"], [1, 2, 4])
+
+
+def test_an_empty_quoted_cell_is_a_missing_value_and_not_a_blank_row():
+    pd.DataFrame({"x": [1, np.nan, 3, np.nan]}).to_csv("t.csv", index=False)
+    assert_array_equal(read_table("t.csv")["x"], [1, np.nan, 3, np.nan])
+
+
+def test_ditto_marks_do_not_swallow_rows():
+    Path("t.csv").write_text('a,site,b\n1,north,2\n3,",4\n5,south,6\n7,",8\n9,east,1\n')
+    with pytest.raises(InputError, match="row 3: a quote"):
+        read_table("t.csv", ["a", "b"])
+
+
+def test_named_categories_keep_their_spelling():
+    codes = ["02134", "1.1", "1.10", "1234567890123456789", "1234567890123456788"]
+    Path("t.csv").write_text("\n".join(["code", *codes]))
+    assert read_table("t.csv", categories="code")["code"].tolist() == codes
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        lambda i: f"USD {i}.50",
+        lambda i: f"{i} {['kg', 'g', 'lb'][i % 3]}",
+        lambda i: "ND" if i % 3 else f"0.{i}",
+    ],
+)
+def test_measurements_in_disguise_are_never_labels(cell):
+    Path("t.csv").write_text("a,b\n" + "".join(f"{i % 7},{cell(i)}\n" for i in range(60)))
+    with pytest.raises(InputError, match="is not a number"):
+        read_table("t.csv")
+
+
+def test_spaces_separate_dates_and_labels_too():
+    Path("t.txt").write_text("day site a\n2024-01-01 north 1\n2024-01-02 south 2\n")
+    assert_array_equal(read_table("t.txt")["a"], [1, 2])

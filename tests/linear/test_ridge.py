@@ -175,3 +175,18 @@ def test_a_bad_alpha_is_named(alpha):
 def test_a_search_refuses_chunks():
     with pytest.raises(InputError, match="all the rows at once"):
         Ridge("auto").partial_fit(SMALL_X, SMALL_Y)
+
+
+@pytest.mark.parametrize("alpha", [1, 30, "auto"])
+def test_deviations_cover_new_rows_of_a_wide_table(alpha):
+    X, noise = np.split(np.random.default_rng(0).standard_normal((540, 101)), [100], axis=1)
+    y = X[:, :3] @ [1, 2, 3] + noise[:, 0]
+    mean, std = Ridge(alpha).fit(X[:40], y[:40]).predict(X[40:], return_std=True)
+    assert np.mean(abs(y[40:] - mean) < 2 * std) > 0.9
+    assert std.mean() < 2 * y.std()
+
+
+def test_the_search_reaches_the_smallest_column():
+    X, noise = np.split(np.random.default_rng(0).standard_normal((200, 4)), [3], axis=1)
+    Z, y = X * [1, 1, 1e6], X @ [1, 2, 3] + 0.1 * noise[:, 0]
+    assert Ridge("auto").fit(Z, y).score(Z, y) > 0.99

@@ -63,6 +63,14 @@ def suited_to(name):
         frame = pd.DataFrame({"y": lfilter([1], [1, -1.2, 0.7], frame["u"])})
     elif name in ("DirichletCategorical", "GammaPoisson"):
         frame = pd.DataFrame({"y": np.random.default_rng(0).poisson(2, 600)})
+    elif name == "KalmanFilter":
+        frame = frame[["y"]].cumsum() + frame[["y"]]
+    elif name.endswith("HMM"):
+        level = 3.0 * (np.arange(600) // 20 % 2)
+        frame = pd.DataFrame(
+            {"y": level + (frame["u"] > 0 if name[0] == "C" else 0.5 * frame["u"])}
+        )
+        parameters = {"random_state": 0}
     elif name == "MVDRBeamformer":
         frame["y"] = 0.1 * frame["y"] - 2 * frame["u"]
     return frame, {"parameters": parameters}

@@ -196,3 +196,34 @@ def test_a_file_from_an_earlier_release_goes_on_as_it_did_then(path):
     shutil.copy(path, "m.npz")
     tasks.apply("m.npz", path.with_suffix(".csv"), "out.csv", update=True)
     assert_allclose(read_answers()["prediction"], pd.read_csv(path.with_suffix(".csv"))["expected"])
+
+
+def test_one_column_never_stands_for_two_that_differ_in_case():
+    fit("LeastSquares", survey().rename(columns={"depth": "T", "slope": "t"}))
+    with pytest.raises(InputError, match="no column 'T'"):
+        answers(survey().rename(columns={"slope": "t"}))
+    fit("LeastSquares", system().rename(columns={"u": "v", "y": "V"}))
+    inputs = system()[["u"]].rename(columns={"u": "v"})
+    assert tasks.apply("m.npz", write(inputs), "out.csv").score is None
+    with pytest.raises(InputError, match="no column 'V'"):
+        answers(inputs, update=True)
+
+
+def test_an_updated_filter_follows_a_drifting_offset():
+    u = system()["u"]
+    fit("RLS", pd.DataFrame({"u": u, "y": 2 * u + 5}), parameters={"forgetting": 0.95})
+    answers(pd.DataFrame({"u": u, "y": 2 * u + 8}), update=True)
+    model = siglearn.load("m.npz")
+    assert_allclose([*model.coef_, model.intercept_], [2, 8], atol=1e-6)
+
+
+def test_updates_keep_a_poisson_model_of_large_counts_accurate():
+    rng, u = np.random.default_rng(0), system()["u"]
+    rate = 55 * np.exp(0.2 * u)
+    fit(
+        "GeneralizedLinearModel",
+        pd.DataFrame({"u": u, "y": rng.poisson(rate)}),
+        parameters={"family": "poisson"},
+    )
+    found = answers(pd.DataFrame({"u": u, "y": rng.poisson(rate)}), update=True)
+    assert_allclose(found["prediction"], rate, rtol=0.1)

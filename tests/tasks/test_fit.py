@@ -211,7 +211,7 @@ def test_a_model_that_is_given_is_not_changed():
         ("Ridge", {"parameters": {"alfa": 1}}, "alpha"),
         ("Ridge", {"parameters": {"alpha": -1}}, "alpha"),
         ("Ridge", {"target": "height"}, "no column 'height'. It has 'depth'"),
-        ("Ridge", {"target": "site"}, "row 2, column 'site'"),
+        ("Ridge", {"target": "site"}, "'site' holds labels"),
         ("Ridge", {"target": "level", "columns": ["Level"]}, "is the target"),
         ("Ridge", {"lags": -1}, "--lags"),
         ("Ridge", {"lags": 10**9}, "at most 10,000"),
@@ -233,3 +233,33 @@ def test_a_mistake_is_named_and_leaves_the_old_model(name, options, message):
         tasks.fit(name, write(survey()), "m.npz", **options)
     assert {path.name for path in Path().iterdir()} == {"m.npz", "t.csv"}
     assert Path("m.npz").read_bytes() == b"old"
+
+
+def test_row_counters_do_not_leak_a_sorted_target():
+    frame = survey().sort_values("level", ignore_index=True)
+    frame.insert(0, "ID", frame.index + 1)
+    frame.insert(0, "Unnamed: 0", frame.index)
+    assert fit("LeastSquares", frame).inputs == ["depth", "slope", "site"]
+
+
+def test_dates_that_run_backwards_are_pointed_out_in_any_spelling():
+    frame = system()
+    frame.insert(0, "when", pd.date_range("2020-01-01", periods=600)[::-1].strftime("%m/%d/%Y"))
+    assert any("which fall" in note for note in fit("Ridge", frame, lags=1).notes)
+
+
+def test_a_target_of_two_labels_suits_logistic_regression():
+    frame, options = system(), {"parameters": {"family": "bernoulli"}}
+    numbers = fit("GeneralizedLinearModel", frame.assign(y=1 * (frame["y"] > 0)), **options)
+    words = fit(
+        "GeneralizedLinearModel", frame.assign(y=np.where(frame["y"] > 0, "yes", "no")), **options
+    )
+    assert words.coefficients == numbers.coefficients
+    assert "The prediction is the probability of 'yes'." in words.notes
+
+
+def test_a_searched_penalty_is_shown_and_kept_by_an_update():
+    result = fit("Ridge", survey(), parameters={"alpha": "auto"})
+    assert "alpha = " in result.summary()["Learned"]
+    answers(survey(seed=1), update=True)
+    assert siglearn.load("m.npz").model.alpha_ == result.learned["alpha"]

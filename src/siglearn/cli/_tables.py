@@ -3,46 +3,42 @@
 import dataclasses
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from siglearn import tasks
 from siglearn.cli._settings import parse_settings
-from siglearn.cli._terminal import Json, Report, Settings, progress_bar, say, show
-from siglearn.core.errors import InputError
-
-
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
-
-
-Table = Annotated[str, typer.Argument(help="A CSV, TSV, Parquet or .npy file, or - for a pipe.")]
-Separator = Annotated[str | None, _option("CHAR", "Between cells. By default it is found.")]
-Decimal = Annotated[str, _option("MARK", "The decimal mark: . or ,")]
-Encoding = Annotated[str, _option("NAME", "Of the text, such as cp1252 or utf-16.")]
-SkipRows = Annotated[
-    str | None, _option("N|A-B", "Skip the first N rows, or ranges of rows such as 2-2,40-45.")
-]
-Header = Annotated[
-    bool | None,
-    typer.Option("--header/--no-header", help="Whether the first row holds the names."),
-]
+from siglearn.cli._table_options import (
+    CsvOutput,
+    Decimal,
+    Encoding,
+    Header,
+    Keep,
+    Separator,
+    SkipRows,
+    Table,
+    check_json,
+    option,
+    show_beside_csv,
+    split_names,
+)
+from siglearn.cli._terminal import Json, Report, Settings, progress_bar, show
 
 
 def fit(
     model: Annotated[str, typer.Argument(help="A name from: siglearn models")],
     table: Table,
     output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="MODEL.npz", help="The model file to write.")
+        str, typer.Option("-o", "--output", metavar="MODEL.npz", help="The model file to write.")
     ],
-    target: Annotated[str | None, _option("COL", "What to predict. By default the last.")] = None,
+    target: Annotated[str | None, option("COL", "What to predict. By default the last.")] = None,
     columns: Annotated[
-        list[str] | None, _option("A,B", "The inputs. By default every other useful column.")
+        list[str] | None, option("A,B", "The inputs. By default every other useful column.")
     ] = None,
-    categories: Annotated[list[str] | None, _option("A,B", "Columns to take as labels.")] = None,
+    categories: Annotated[list[str] | None, option("A,B", "Columns to take as labels.")] = None,
     settings: Settings = None,
-    lags: Annotated[int, _option("N", "Also use the N rows before, the target's too.")] = 0,
+    lags: Annotated[int, option("N", "Also use the N rows before, the target's too.")] = 0,
     scale: Annotated[
         bool | None,
         typer.Option("--scale/--no-scale", help="Standardise inputs. By default, if it matters."),
@@ -50,11 +46,11 @@ def fit(
     drop_missing: Annotated[
         bool, typer.Option("--drop-missing", help="Leave out rows with missing values.")
     ] = False,
-    test_size: Annotated[float, _option("SHARE", "Of the rows, to hold out for the score.")] = 0.2,
+    test_size: Annotated[float, option("SHARE", "Of the rows, to hold out for the score.")] = 0.2,
     split: Annotated[
-        str | None, _option("random|time", "Hold out any rows, or the last (for a signal).")
+        str | None, option("random|time", "Hold out any rows, or the last (for a signal).")
     ] = None,
-    seed: Annotated[int, _option("N", "For a random split.")] = 0,
+    seed: Annotated[int, option("N", "For a random split.")] = 0,
     separator: Separator = None,
     decimal: Decimal = ".",
     encoding: Encoding = "utf-8",
@@ -73,8 +69,8 @@ def fit(
             table,
             output,
             target=target,
-            columns=None if columns is None else _names(columns),
-            categories=_names(categories),
+            columns=None if columns is None else split_names(columns),
+            categories=split_names(categories),
             parameters=parse_settings(settings),
             lags=lags,
             scale=scale,
@@ -87,7 +83,7 @@ def fit(
             separator=separator,
             decimal=decimal,
             encoding=encoding,
-            skip_rows=skip_rows,
+            skip_rows=",".join(skip_rows) if skip_rows else None,
             header=header,
         )
     show(result, as_json)
@@ -96,15 +92,12 @@ def fit(
 def apply(
     model: Annotated[Path, typer.Argument(help="A model file.")],
     table: Table,
-    output: Annotated[
-        str,
-        typer.Option("-o", "--output", metavar="OUT.csv", help="A file, or - for standard output."),
-    ] = "-",
+    output: CsvOutput = "-",
     update: Annotated[
         bool, typer.Option("--update", help="Learn from each row too, and save MODEL again.")
     ] = False,
-    target: Annotated[str | None, _option("COL", "The target, if it has another name.")] = None,
-    keep: Annotated[list[str] | None, _option("A,B", "Columns to copy to the output.")] = None,
+    target: Annotated[str | None, option("COL", "The target, if it has another name.")] = None,
+    keep: Keep = None,
     separator: Separator = None,
     decimal: Decimal = ".",
     encoding: Encoding = "utf-8",
@@ -117,8 +110,7 @@ def apply(
 
     Columns are matched by name. Rows from a pipe are answered as they arrive.
     """
-    if as_json and output == "-":
-        raise InputError("--json needs standard output to itself. Pass -o OUT.csv.")
+    check_json(as_json, output)
     with progress_bar(shown=output != "-") as progress:
         result = tasks.apply(
             model,
@@ -126,20 +118,16 @@ def apply(
             output,
             update=update,
             target=target,
-            keep=_names(keep),
+            keep=split_names(keep),
             report=report,
             progress=progress,
             separator=separator,
             decimal=decimal,
             encoding=encoding,
-            skip_rows=skip_rows,
+            skip_rows=",".join(skip_rows) if skip_rows else None,
             header=header,
         )
-    if output != "-":
-        show(result, as_json)
-    else:
-        for note in result.notes:
-            say(note)
+    show_beside_csv(result, output, as_json)
 
 
 def models(
@@ -160,9 +148,3 @@ def models(
                 print(package := info.package)
             print(f"  {info.name:<{width}} {'*' if info.online else ' '} {info.summary}")
         print("\n* online: apply --update keeps it learning. For parameters: siglearn models NAME")
-
-
-def _names(options: list[str] | None) -> list[str]:
-    r"""Split lists of columns at their commas. A name's own comma is written as \,."""
-    parts = (part for option in options or () for part in option.replace("\\,", "\0").split(","))
-    return [part.replace("\0", ",") for part in parts if part.strip()]

@@ -44,7 +44,7 @@ def compiled(  # type: ignore[misc]
     """
     if function is None:
         return partial(compiled, inline=inline, reassoc=reassoc, exact=exact, allocates=allocates)
-    options = {
+    options: dict[str, Any] = {
         "error_model": "numpy",
         "fastmath": not exact and ({"contract", "reassoc"} if reassoc else {"contract"}),
     }

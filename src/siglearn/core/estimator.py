@@ -14,6 +14,9 @@ from siglearn.core.tables import column_names
 class Estimator(BaseEstimator, ABC):
     """A scikit-learn estimator that can state what it has learned, for a model file."""
 
+    _shown: ClassVar[tuple[str, ...]] = ()
+    """The learned attributes that `siglearn fit` prints beside any weights."""
+
     @property
     def _prefers_standard_inputs(self) -> bool:
         """Whether `siglearn fit` should standardise a table's columns for this model."""

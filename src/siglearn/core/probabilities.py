@@ -7,6 +7,8 @@ from siglearn.core.arrays import as_doubles, refuse_first
 from siglearn.core.errors import InputError
 from siglearn.core.typing import Array
 
+_ROUNDING = 1e-5  # a table may be in single precision, or printed to six places
+
 
 def as_probabilities(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
     """Probabilities that sum to 1 along the last axis."""
@@ -15,7 +17,7 @@ def as_probabilities(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Arr
         raise InputError(f"{name} must have shape {shape}, but has shape {table.shape}.")
     refuse_first(name, table, table < 0, "Probabilities cannot be negative.")
     sums = table.sum(axis=-1, keepdims=True)
-    if (wrong := abs(sums - 1) > 1e-6).any():
+    if (wrong := abs(sums - 1) > _ROUNDING).any():
         row = "".join(f"[{i}]" for i in np.argwhere(wrong)[0][:-1])
         raise InputError(f"{name}{row} must sum to 1, but sums to {sums[wrong][0]:.6g}.")
     return np.ascontiguousarray(table / sums)

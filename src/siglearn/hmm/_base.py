@@ -49,6 +49,7 @@ class HiddenMarkovModel(SequenceModel[Joint]):
     _tables: ClassVar[tuple[str, ...]]
     """The parameters that a fit can learn."""
 
+    _shown = ("transition", "means", "covariances", "covariance", "observation")
     _prefers_standard_inputs = False
 
     fixed: Any

@@ -7,15 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from siglearn.core.arrays import as_doubles, refuse_first
+from siglearn.core.arrays import as_doubles
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_integer
+from siglearn.core.probabilities import as_probabilities
 from siglearn.core.typing import Array
 
 UNSEEN = 1e-100
 """An expected count below this says nothing, and leaves the parameters as they were."""
-
-_ROUNDING = 1e-5  # a table may be in single precision, or printed to six places
 
 
 def as_shape(name: str, value: ArrayLike, shape: tuple[int, ...], axes: str) -> Array:
@@ -28,13 +27,7 @@ def as_shape(name: str, value: ArrayLike, shape: tuple[int, ...], axes: str) -> 
 
 def as_table(name: str, value: ArrayLike, shape: tuple[int, ...], axes: str) -> Array:
     """Probabilities that sum to 1 along the last axis."""
-    table = as_shape(name, value, shape, axes)
-    refuse_first(name, table, table < 0, "Probabilities cannot be negative.")
-    sums = table.sum(axis=-1, keepdims=True)
-    if (wrong := abs(sums - 1) > _ROUNDING).any():
-        row = "".join(f"[{i}]" for i in np.argwhere(wrong)[0][:-1])
-        raise InputError(f"{name}{row} must sum to 1, but sums to {sums[wrong][0]:.6g}.")
-    return table / sums
+    return as_probabilities(name, as_shape(name, value, shape, axes), shape)
 
 
 def size_of(name: str, value: Any, default: int, *tables: tuple[str, Any, int]) -> int:

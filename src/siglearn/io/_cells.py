@@ -17,7 +17,9 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?", re.IGNORECASE)
 _COMPLEX = re.compile(r"\(?[-+.0-9e ]*[0-9.][ij]\)?", re.IGNORECASE)
 # A number as people dress it: with a currency or a bound before it, grouped digits, a unit after.
-_DRESSED = re.compile(r"[^\w]{0,4}\d[\d.,'’\s]*(?:[eE][-+]?\d+)?(\D{0,12}[23]?)")
+_DRESSED = re.compile(
+    r"(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)?[^\w]{0,4}\d[\d.,'’\s]*(?:[eE][-+]?\d+)?(\D{0,12}[23]?)"
+)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"(\d{{1,4}}([-/.])\d\d?\2\d{{1,4}}\b|\d{{4}}-\d\d-\d\dT|\d{{4}}[-/]\d\d$|\d\d?:\d\d"
@@ -99,7 +101,10 @@ class Column(NamedTuple):
         for word, n in words.items():
             if dressed := _DRESSED.fullmatch(word):
                 units[dressed[1].strip()] += n
-        return "numbers" if n_numbers + max(units.values(), default=0) >= half else "labels"
+        # Labels such as 1st and 2nd are few, while measurements have many values in any units.
+        n_dressed = units.total() if len(words) > 10 else max(units.values(), default=0)
+        many = len(np.unique(self.numbers)) > 5 + 2 * len(words)
+        return "numbers" if many or n_numbers + n_dressed >= half else "labels"
 
 
 def as_text(value: object) -> str:
@@ -118,6 +123,8 @@ def spell(number: complex) -> str:
 
 def fold_label(label: str) -> str:
     """What the spellings of one label share, in any letter case, spacing or Unicode form."""
+    if (number := _meaning(label, ".")[0]) == number and abs(number) < 2**53:
+        return spell(number)
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
 
 

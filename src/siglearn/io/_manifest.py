@@ -21,6 +21,9 @@ _GUESTS: dict[str, tuple[type, tuple[str, ...]]] = {
         ("feature_names_in_", "mean_", "n_features_in_", "n_samples_seen_", "scale_", "var_"),
     ),
 }
+_BIT_GENERATORS = {
+    name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+}
 
 
 def encode(value: Any, arrays: dict[str, Array], where: str) -> Any:
@@ -38,6 +41,10 @@ def encode(value: Any, arrays: dict[str, Array], where: str) -> Any:
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return {"dict": _encode_fields(value, arrays, where)}
+    if isinstance(value, np.random.Generator):
+        return {"generator": _encode_fields(dict(value.bit_generator.state), arrays, where)}
+    if isinstance(value, np.random.RandomState):
+        return {"random_state": _encode_fields(dict(value.get_state(legacy=False)), arrays, where)}
     if hasattr(value, "get_params") and not isinstance(value, type):
         return {"model": _encode_model(value, arrays, where)}
     if hasattr(value, "__array__"):
@@ -90,6 +97,15 @@ def decode(value: Any, arrays: Any) -> Any:
             return {key: decode(item, arrays) for key, item in fields.items()}
         case {"array": str(key)}:
             return arrays[key]
+        case {"generator": dict(fields)} | {"random_state": dict(fields)}:
+            state = decode({"dict": fields}, arrays)
+            bits = _BIT_GENERATORS[state["bit_generator"]]()
+            if "generator" in value:
+                bits.state = state
+                return np.random.Generator(bits)
+            legacy = np.random.RandomState(bits)
+            legacy.set_state(state)
+            return legacy
         case {"strings": list(items)}:
             return np.array(items, dtype=object)
         case {"model": {"class": str(name), "parameters": dict(parameters), "state": dict(state)}}:

@@ -103,14 +103,14 @@ def read_table(
         wanted = all_columns(table) if columns is None else as_names(columns)
         found = {name: table.find(name) for name in wanted}
         labelled = set(map(table.find, as_names(categories)))
-        chunk = table.read(list(found.values()))
+        chunk = table.read(list(found.values()), verbatim=list(labelled))
     for note in table.notes:
         warnings.warn(note, stacklevel=2)
     result = {}
     for key, name in found.items():
         column = chunk.columns[name]
         if name in labelled or column.kind() in ("labels", "dates"):
-            labels = column.labels()
+            labels = chunk.labels(name)
             result[key] = np.where(labels == "", np.array(None), labels)
         else:
             result[key] = chunk.numbers(name, "If the column holds labels, list it in categories.")

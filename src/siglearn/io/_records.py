@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import TypeAlias
 
 from siglearn.core.errors import InputError
-from siglearn.io._cells import is_plain_number
+from siglearn.io._cells import is_value
 from siglearn.io._table import shorten
 
 CELL = "\x1f"
@@ -84,7 +84,10 @@ def split_records(lines: Iterable[Line], source: str, separator: str) -> Iterato
             texts = (padding.sub('"', text) + "\n" for _, text in rest)
             reader = csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=True)
             try:
-                yield number, CELL.join(next(reader))
+                cells = next(reader)
+                if any(c.startswith((separator, "\n")) and "\n" in c for c in cells):
+                    raise csv.Error  # a ditto mark, which would swallow the rows down to the next
+                yield number, " " if cells == [""] else CELL.join(cells)
             except csv.Error:
                 raise InputError(
                     f"{source}, row {number}: a quote in {shorten(line)!r} is not closed at the "
@@ -107,8 +110,8 @@ def choose_separator(head: Sequence[Line], decimal: str) -> str:
 
     def score(separator: str) -> int:
         rows = [cells for _, cells in split_head(head, separator) if len(cells) > 1]
-        if separator == " ":  # spaces are everywhere, so only rows of numbers vouch for them
-            rows = [cells for cells in rows if all(map(is_plain_number, cells))]
+        if separator == " ":  # spaces are everywhere, so only rows of values vouch for them
+            rows = [cells for cells in rows if 2 * sum(map(is_value, cells)) > len(cells)]
         return max(Counter(map(len, rows)).values(), default=0)
 
     quoted = any('"' in line for _, line in filter(None, head))

@@ -16,8 +16,6 @@ from siglearn.io._cells import Column, is_plain_number
 
 CHUNK_CELLS = 2**18
 
-_TOTAL = re.compile(r"(grand |sub)?totals?\b.*|(sum|summe|gesamt|mean|average):?", re.IGNORECASE)
-
 
 class CellError(InputError):
     """A cell cannot be used. The rows of its chunk before ``index`` may still be good."""
@@ -75,6 +73,14 @@ class Chunk:
             raise self.error(at, name, f"{numbers[at]} is not finite. Correct or empty the cell.")
         return numbers
 
+    def labels(self, name: str) -> Array:
+        """A column as text, with "" for a gap. Numbers are as written, if that is known."""
+        column = self.columns[name]
+        if name not in self.verbatim:
+            return column.labels()
+        written = np.array(self.verbatim[name], object)
+        return np.where(np.isnan(column.numbers), column.all_words(), written)
+
     def error(self, index: int, name: str, problem: str) -> CellError:
         """An error that names a cell."""
         place = f"{self.source}, row {self.rows[index]}, column {name!r}"
@@ -114,8 +120,8 @@ class Table(ABC):
     unnamed: Sequence[str] = ()
     done = 0.0
 
-    def __init__(self, source: str, *, check_totals: bool = False) -> None:
-        self.source, self._check_totals = source, check_totals
+    def __init__(self, source: str) -> None:
+        self.source = source
         self.notes: list[str] = []
 
     @abstractmethod
@@ -123,24 +129,25 @@ class Table(ABC):
 
     def chunks(self, names: Sequence[str], verbatim: Sequence[str] = ()) -> Iterator[Chunk]:
         """The rows, in chunks of bounded size. There is at least one row."""
-        totals, last = _Totals(), None
-        for last in self._chunks(names, verbatim):
-            if self._check_totals:
-                totals.add(last)
-            yield last
-        if last is None:
+        empty = True
+        for chunk in self._chunks(names, list(dict.fromkeys(verbatim))):
+            empty = False
+            yield chunk
+        if empty:
             raise InputError(f"{self.source} has no rows of data.")
-        if self._check_totals:
-            totals.check(last, self._last_cells())
 
-    def read(self, names: Sequence[str], progress: Progress = no_progress) -> Chunk:
+    def read(
+        self, names: Sequence[str], progress: Progress = no_progress, verbatim: Sequence[str] = ()
+    ) -> Chunk:
         """All the rows."""
         parts = []
-        for part in self.chunks(names):
+        for part in self.chunks(names, verbatim):
             parts.append(part)
             progress("Reading", self.done)
         columns = {name: Column.join([p.columns.pop(name) for p in parts]) for name in set(names)}
-        return replace(parts[0], rows=np.concatenate([p.rows for p in parts]), columns=columns)
+        cells = {name: [cell for p in parts for cell in p.verbatim[name]] for name in verbatim}
+        rows = np.concatenate([part.rows for part in parts])
+        return replace(parts[0], rows=rows, columns=columns, verbatim=cells)
 
     def match(self, name: str) -> str | None:
         """The column of that name or, failing that, of that name in another case or spacing."""
@@ -160,50 +167,18 @@ class Table(ABC):
             )
         return found
 
+    def find_each(self, names: Sequence[str]) -> dict[str, str]:
+        """As `find`, for names that must each have a column to themselves."""
+        found = {name: self.find(name) for name in names}
+        for name, column in found.items():
+            if name != column and list(found.values()).count(column) > 1:
+                raise InputError(
+                    f"{self.source} has no column {name!r}. It has {listing(self.names)}."
+                )
+        return found
+
     def _hint(self, name: str) -> str:
         return ""
-
-    def _last_cells(self) -> list[str]:
-        return []
-
-
-class _Totals:
-    """Spots a last row that sums those above it, which would otherwise pass for data."""
-
-    def __init__(self) -> None:
-        self._n_rows = 0
-        self._sums: dict[str, Array] = {}
-        self._peaks: dict[str, list[float]] = {}
-
-    def add(self, chunk: Chunk) -> None:
-        self._n_rows += len(chunk)
-        for name, column in chunk.columns.items():
-            values = np.where(abs(column.numbers) < 1e300, column.numbers, 0)
-            sums = np.array([values.sum(), abs(values).sum(), np.count_nonzero(values)])
-            self._sums[name] = self._sums.get(name, 0) + sums
-            largest = np.sort(abs(values))[-2:].tolist()
-            self._peaks[name] = sorted(self._peaks.get(name, [0.0]) + largest)[-2:]
-
-    def check(self, chunk: Chunk, cells: list[str]) -> None:
-        last = {name: column.numbers[-1] for name, column in chunk.columns.items()}
-        last = {name: value for name, value in last.items() if not np.isnan(value)}
-        sums = [name for name, value in last.items() if value and self._is_sum(name, value)]
-        word = next((cell.strip() for cell in cells if _TOTAL.fullmatch(cell.strip())), None)
-        # A word that other rows have too is a label like any other.
-        common = any(np.sum(c.all_words() == word) > 1 for c in chunk.columns.values())
-        if (word and not common) or (sums and all(n in sums or not last[n] for n in last)):
-            row = chunk.rows[-1]
-            found = repr(word) if word else f"{last[sums[0]]:.12g}, the sum of {sums[0]!r}"
-            raise InputError(
-                f"{chunk.source}, row {row} looks like a row of totals: it holds {found}. Pass "
-                f"--skip-rows {row}-{row} to leave it out, or --skip-rows 0 if it is data."
-            )
-
-    def _is_sum(self, name: str, value: complex) -> bool:
-        total, size, count = self._sums[name]
-        # A total may be rounded, but only one that towers over the data gets that allowance.
-        slack = 1e-2 * abs(value) if abs(value) > 3 * self._peaks[name][0] else 1e-9 * size.real
-        return count.real > 4 and abs(total - 2 * value) <= slack
 
 
 def connect() -> Any:

@@ -15,6 +15,7 @@ from siglearn.core.parameters import check_choice
 from siglearn.io._cells import MISSING, Column, is_plain_number, is_value
 from siglearn.io._records import CELL, Line, choose_separator, read_lines, split_head, split_records
 from siglearn.io._table import CHUNK_CELLS, Chunk, Table, fold, listing, shorten
+from siglearn.io._totals import Totals
 
 _HEAD_LINES = 200
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -38,10 +39,12 @@ class TextTable(Table):
     def __init__(
         self, file: io.RawIOBase, source: str, form: TextFormat, connection: Any, live: bool
     ) -> None:
-        super().__init__(source, check_totals=form.skip_rows is None)
-        self._file, self._connection, self._live, self._last = file, connection, live, ""
+        super().__init__(source)
+        skipped = _skipped_rows(form.skip_rows)
+        self._totals = Totals() if all(skipped) else None  # --skip-rows 0 says that all is data
+        self._file, self._connection, self._live = file, connection, live
         self._decimal = check_choice("--decimal", form.decimal, (".", ","))
-        lines = read_lines(file, source, form.encoding, _skipped_rows(form.skip_rows))
+        lines = read_lines(file, source, form.encoding, skipped)
         head = _take_head(lines, live)
         separator = _SEPARATOR_NAMES.get(form.separator or "", form.separator)
         if separator is None:
@@ -91,6 +94,7 @@ class TextTable(Table):
         first[0] = first[0].removeprefix("# ")
         first += [""] * (min(len(self._head[top][1]), usual) - len(first))
         self.unnamed = [f"column{j}" for j, name in enumerate(first) if not name]
+        self.unnamed += [name for name in first if re.fullmatch(r"Unnamed: [0-9.]+", name)]
         self.names = [name or f"column{j}" for j, name in enumerate(first)]
         return number + 1
 
@@ -98,10 +102,11 @@ class TextTable(Table):
         index = {name: j for j, name in enumerate(self.names)}
         places = [{name: index[name] for name in wanted} for wanted in (names, verbatim)]
         for batch in self._batches():
-            self._last = batch[-1][1]
             if self._file.seekable():
                 self.done = self._file.tell() / max(os.fstat(self._file.fileno()).st_size, 1)
             yield self._parse(batch, *places)
+        if self._totals:
+            self._totals.finish()
 
     def _batches(self) -> Iterator[list[tuple[int, str]]]:
         """Records with the header's number of cells."""
@@ -156,7 +161,7 @@ class TextTable(Table):
         found = self._connection.execute(_CAST, {"cells": plain})
         numbers = np.ma.filled(found.fetchnumpy()["n"], np.nan).reshape(-1, width).T
         unread: Any = np.isnan(numbers).any(axis=1)
-        cells = text.split(CELL) if verbatim or unread[list(places.values())].any() else []
+        cells = text.split(CELL) if verbatim or unread.any() else []
         columns = {
             name: Column.from_text(numbers[j], cells[j::width], self._decimal)
             if unread[j]
@@ -164,7 +169,10 @@ class TextTable(Table):
             for name, j in places.items()
         }
         written = {name: [c.strip() for c in cells[j::width]] for name, j in verbatim.items()}
-        return Chunk(self.source, np.array(rows), columns, written, is_text=True)
+        chunk = Chunk(self.source, np.array(rows), columns, written, is_text=True)
+        if self._totals:
+            self._totals.add(chunk, [cells[j::width] for j in np.flatnonzero(unread)])
+        return chunk
 
     def _hint(self, name: str) -> str:
         for number, cells in self._head:
@@ -174,10 +182,7 @@ class TextTable(Table):
                 )
         if self.names[0] == "column0" and not self.unnamed:
             return " Its first row was taken as data: if that is the header, pass --header."
-        return " If it has more columns, pass its --separator." if len(self.names) == 1 else ""
-
-    def _last_cells(self) -> list[str]:
-        return self._last.split(CELL)
+        return " If it has more columns, pass its --separator." * (len(self.names) == 1)
 
 
 def _skipped_rows(skip_rows: int | str | None) -> list[range]:
@@ -185,7 +190,7 @@ def _skipped_rows(skip_rows: int | str | None) -> list[range]:
     ranges: list[range] = []
     for part in () if skip_rows is None else str(skip_rows).split(","):
         match = re.fullmatch(r"(?:([0-9]+)-)?([0-9]+)", part.strip())
-        if not match or int(match[1] or 0) > int(match[2]) or (ranges and not match[1]):
+        if not match or int(match[1] or 0) > int(match[2]):
             raise InputError(
                 "--skip-rows takes a count of rows at the top, or ranges such as 2-2,40-45, but "
                 f"was given {skip_rows!r}."

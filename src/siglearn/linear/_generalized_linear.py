@@ -57,6 +57,7 @@ class GeneralizedLinearModel(LinearRegressor):
     fit_intercept : bool
     step_size : float
         In `partial_fit`, row n moves the coefficients by step_size (n + 10)^(−3/4) (y − A′(t)) x.
+        For counts, that is divided by the rate at x = 0, if it is above 1.
     max_iter : int
     tol : float
         On the relative length of a Newton step.
@@ -249,6 +250,8 @@ def _delta_rule(
             return n, peak, True
         n += 1
         mu = step_size * (n + 10.0) ** -0.75
+        if family == 2:  # the curvature is the rate, so large counts need small steps
+            mu /= max(np.exp(x[-1].real), 1.0)
         error = mu * weights[i] * (y[i] - mean)
         add_scaled_conj(coef, error, X[i])
         scale(coef, 1 / (1 + mu * alpha / n))

@@ -12,7 +12,7 @@ from siglearn.core.parameters import check_number
 from siglearn.core.typing import Array
 from siglearn.linear._regressor import Data, Estimate, Problem, RegressorWithErrors
 from siglearn.stats._ridge import RidgePath, solve_ridge
-from siglearn.stats._summary import row_blocks
+from siglearn.stats._summary import column_norms, row_blocks
 
 
 class Ridge(RegressorWithErrors):
@@ -28,7 +28,8 @@ class Ridge(RegressorWithErrors):
     ----------
     alpha : float, sequence of floats, or "auto"
         α. Of a sequence, `fit` takes the value with the least exact leave-one-out error, one for
-        all targets. ``"auto"`` searches 25 values, 10⁻⁶ to 10⁶ times the mean eigenvalue of XᴴX.
+        all targets. ``"auto"`` searches two a decade, from 10⁻⁶ of the least squared norm of a
+        column to 10⁶ times the greatest. `partial_fit` keeps the value that was found.
     radius : float or None
         In place of ``alpha``, take the least α that keeps the norm of all of ``coef_`` within this.
     fit_intercept : bool
@@ -38,8 +39,10 @@ class Ridge(RegressorWithErrors):
 
     Attributes
     ----------
-    coef_, conj_coef_, intercept_, noise_var_, mse_, n_samples_seen_
+    coef_, conj_coef_, intercept_, mse_, n_samples_seen_
         As in `LeastSquares`.
+    noise_var_ : float or ndarray
+        The residual sum of squares over ‖I − H‖², for the hat matrix H. It takes in any bias.
     coef_cov_ : ndarray
         The scatter of ``coef_`` from one draw of the noise to another. It leaves out the bias.
     alpha_ : float
@@ -56,6 +59,7 @@ class Ridge(RegressorWithErrors):
     array([0.9167])
     """
 
+    _shown = ("alpha", "effective_dof")
     _stored = (*RegressorWithErrors._stored, "alpha", "effective_dof", "alphas", "loo_mse")
 
     def __init__(
@@ -73,30 +77,40 @@ class Ridge(RegressorWithErrors):
 
     def _solve(self, problem: Problem, data: Data | None) -> tuple[Estimate, dict[str, Any]]:
         A, B, noise = problem.A, problem.B, problem.noise
-        alphas, search = self._alphas(A), {}
+        alphas, search = self._alphas(A, noise), {}
         alpha = float(alphas[0])
         if self.radius is not None:
             alpha = _alpha_within(problem, check_number("radius", self.radius, "(0, inf)"))
         elif len(alphas) > 1:
-            if data is None:
+            if data is not None:
+                errors = _leave_one_out(problem, data, alphas)
+                alpha, search = (
+                    float(alphas[errors.argmin()]),
+                    {"alphas": alphas, "loo_mse": errors},
+                )
+            elif self.__sklearn_is_fitted__():
+                alpha = vars(self)["alpha_"]
+            else:
                 raise InputError(
                     "Searching alpha needs all the rows at once. Call fit, or give one alpha."
                 )
-            errors = _leave_one_out(problem, data, alphas)
-            alpha, search = float(alphas[errors.argmin()]), {"alphas": alphas, "loo_mse": errors}
         x, G = solve_ridge(A, B, noise, alpha)
         influence = A @ G
         dof = float(np.sum(abs(influence) ** 2))
-        estimate = Estimate(x, problem.intercept(x), problem.rss(x), G @ influence.conj().T, dof)
+        # Residuals keep ‖I − H‖² degrees of freedom. On a wide table that is far below n − tr H.
+        lost = len(A) - float(np.sum(abs(np.eye(len(A)) - influence @ influence.conj().T) ** 2))
+        estimate = Estimate(x, problem.intercept(x), problem.rss(x), G @ influence.conj().T, lost)
         if alpha == 0 and data is not None:
             from siglearn.linear._refinement import refine  # predicting need not load Numba
 
             estimate = refine(estimate._replace(root=G, dof=G.shape[1]), problem, data)
         return estimate, {"alpha": alpha, "effective_dof": dof, **search}
 
-    def _alphas(self, A: Array) -> Array:
+    def _alphas(self, A: Array, noise: Array) -> Array:
         if isinstance(self.alpha, str) and self.alpha == "auto":
-            return np.logspace(-6, 6, 25) * (np.sum(abs(A) ** 2) / min(A.shape) or 1.0)
+            norms = column_norms(A)
+            decades = 2 * np.log10(norms[norms > noise]) if (norms > noise).any() else np.zeros(1)
+            return 10 ** np.arange(decades.min() - 6, decades.max() + 6.1, 0.5)
         values = np.array(self.alpha, object).ravel().tolist() or [self.alpha]
         return np.array([check_number("alpha", value, "[0, inf)") for value in values])
 

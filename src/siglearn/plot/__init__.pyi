@@ -1,4 +1,5 @@
 from ._figures import curves as curves
+from ._figures import estimate as estimate
 from ._figures import images as images
 from ._figures import scatter as scatter
 from ._figures import signals as signals

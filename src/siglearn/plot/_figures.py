@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from siglearn.core.arrays import as_floats
+from siglearn.core.arrays import as_floats, as_mask
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_number
 from siglearn.core.typing import Array
@@ -68,6 +68,68 @@ def curves(
         ax.plot(places[kept], values[kept], color=COLORS[i % len(COLORS)], linewidth=width)
     ax.margins(x=0)
     return _finish(ax, ax.lines[-len(parts) :], list(parts), settings)
+
+
+def estimate(
+    mean: ArrayLike,
+    std: ArrayLike,
+    x: ArrayLike | None = None,
+    *,
+    data: ArrayLike | None = None,
+    flagged: ArrayLike | None = None,
+    ax: Axes | None = None,
+    **settings: Any,
+) -> Figure:
+    """Draw an estimate in a band of two deviations either way, over the data that it came from.
+
+    Parameters
+    ----------
+    mean, std : array of shape (n,)
+    x, ax, **settings
+        As for `curves`.
+    data : array of shape (n,) or None
+        The measurements, drawn as dots.
+    flagged : array of n bools, or None
+        Which of them to ring.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from siglearn.plot import estimate
+    >>> estimate([1, 2, 3], [0.2, 0.1, 0.2], data=[1.1, 1.8, 3.3]).savefig("band.png")
+    """
+    ax, centre, spread = (
+        ax or new_figure(3.6).subplots(),
+        _sequence("mean", mean),
+        _sequence("std", std),
+    )
+    dots = np.full(len(centre), np.nan) if data is None else _sequence("data", data)
+    if not centre.shape == spread.shape == dots.shape or np.iscomplexobj(centre + spread + dots):
+        raise InputError("mean, std and data must be real, and of one length.")
+    curves({"Estimate": centre}, x, ax=ax)
+    places = np.arange(len(centre)) if x is None else np.asarray(x)
+    low, high = centre - 2 * spread, centre + 2 * spread
+    kept = np.union1d(_extremes(low), _extremes(high))
+    band = ax.fill_between(places[kept], low[kept], high[kept], color=COLORS[0], alpha=0.2, lw=0)
+    artists, labels = [ax.lines[-1], band], ["Estimate", "Two deviations"]
+    if data is not None:
+        kept, size = _extremes(dots), np.clip(60 / len(dots) ** 0.5, 1.5, 6)
+        artists += ax.plot(
+            places[kept], dots[kept], ".", color=COLORS[3], markersize=size, zorder=1
+        )
+        labels.append("Data")
+    if flagged is not None and (rings := as_mask("flagged", flagged, len(dots))).any():
+        artists += ax.plot(places[rings], dots[rings], "o", color=COLORS[1], fillstyle="none")
+        labels.append("Outlier")
+    # Across a long gap the band can dwarf the data, so it may only double the height.
+    seen = np.r_[dots, centre][np.isfinite(np.r_[dots, centre])]
+    if seen.size and (span := np.ptp(seen)):
+        bottom, top = ax.get_ylim()
+        ax.set_ylim(max(bottom, seen.min() - span / 2), min(top, seen.max() + span / 2))
+    return _finish(ax, artists, labels, settings)
 
 
 def signals(traces: Mapping[str, ArrayLike], sample_rate: float | None = None) -> Figure:

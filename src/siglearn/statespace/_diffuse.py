@@ -33,7 +33,7 @@ def diffuse_step(
     state: Prior, y: Array, window: Window, t: int, first: bool, trace: Trace
 ) -> Prior:
     """Predict and update, and write row t of the trace, but for its covariance."""
-    F, _, root, H, R, push, offset = (stack[0] for stack in window.rows(t, t + 1)[:-1])  # type: ignore[index]
+    F, _, root, H, R, push, offset = (stack[0] for stack in window.rows(t, t + 1)[:-1])
     m, U, A = state
     if not first:
         m, U, A = F @ m + push, triangularize(U @ F.T, root), _carry(A, F)
@@ -98,5 +98,5 @@ def _condition(U: Array, A: Array, H: Array, noise: Array) -> _Conditioned:
         U, gain = U - np.outer(f, K), gain + np.outer(K, innovation)
         rank, log_det = rank + 1, log_det + 2 * np.log(length)
     U[abs(U) < CANCELLED * sizes] = 0
-    maps = (np.reshape(rows, (len(rows), k)) for rows in (whitener, certain))
-    return _Conditioned(triangularize(U[:, :d]), A[:, :d], gain[:d], *maps, rank, log_det)  # type: ignore[call-arg, misc]
+    white, zero = (np.reshape(rows, (len(rows), k)) for rows in (whitener, certain))
+    return _Conditioned(triangularize(U[:, :d]), A[:, :d], gain[:d], white, zero, rank, log_det)

@@ -85,7 +85,8 @@ class StateFilter(SequenceModel[P], Generic[P, R]):
         if self._stream is None and self.__sklearn_is_fitted__():
             raise InputError("forecast continues process, and fit ends the stream. Call process.")
         gaps = np.full((check_integer("n_steps", n_steps), self._stream_layout().n_inputs), np.nan)
-        return self._advance(*self._resume("y", gaps)[1:], gaps, controls, **matrices)
+        _, prepared, state = self._resume("y", gaps)
+        return self._advance(prepared, state, gaps, controls, **matrices)
 
     def _log_likelihood(self, prepared: P, state: State, y: Array, controls: Any) -> float:
         return self._advance(prepared, state, y, controls).log_likelihood

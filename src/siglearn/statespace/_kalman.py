@@ -77,6 +77,7 @@ class KalmanFilter(GaussianFilter[System]):
     (array([1.103, 1.759, 2.172, 2.586]), -5.251)
     """
 
+    _shown = ("transition_cov", "observation_cov")
     _stored = (*PARAMETERS, "objective", "n_iter", "converged")
 
     def __init__(
@@ -125,12 +126,13 @@ class KalmanFilter(GaussianFilter[System]):
         if len(a) < 2 or a[0] != 1:
             raise InputError(f"ar must be a polynomial [1, a₁, …], but is {a}.")
         first = np.eye(len(a) - 1)[0]
+        options.setdefault("init", None if "initial_cov" in options else "stationary")
         return cls(
             transition=linalg.companion(a),
             observation=first[None],
             transition_cov=check_number("noise_var", noise_var, "[0, inf)") * first,
             observation_cov=observation_cov,
-            **({} if "initial_cov" in options else {"init": "stationary"}) | options,
+            **options,
         )
 
     def smooth(

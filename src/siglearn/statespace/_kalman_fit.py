@@ -1,8 +1,8 @@
 """Maximum likelihood for a linear-Gaussian model.
 
 The model is three regressions: the state on the one before, the observation on the state, and the
-first state on a constant. The smoother gives the expected moments of each one's residuals. From them
-follow both the EM step and the exact gradient of the likelihood.
+first state on a constant. The smoother gives the expected moments of each one's residuals. From
+them follow both the EM step and the exact gradient of the likelihood.
 """
 
 from collections.abc import Mapping
@@ -55,7 +55,7 @@ class _Chart:
 
     def __init__(self, names: tuple[str, ...], learn: set[str], form: int, point: _Point) -> None:
         *weights, self.cov_name = names
-        self.place = _EQUATIONS.index(names)  # type: ignore[arg-type]
+        self.place = _EQUATIONS.index(names)
         cov, found = point.parameters[self.cov_name], point.residuals[self.place]
         root = as_roots(self.cov_name, cov[None])[0]
         self.B = root[root.any(axis=1)].T
@@ -145,7 +145,7 @@ class Learner:
         self.point = self._evaluate(self._start(given, system))
 
     def _start(self, given: Mapping[str, Any], system: System) -> dict[str, Array]:
-        F, Q, _, H, R = (stack[0] if len(stack) == 1 else stack for stack in system.stacks[:5])  # type: ignore[arg-type, index]
+        F, Q, _, H, R = (stack[0] if len(stack) == 1 else stack for stack in system.stacks[:5])
         start = {"transition": F, "observation": H, "transition_cov": Q, "observation_cov": R}
         start["initial_mean"] = system.prior.mean
         start["initial_cov"] = np.where(np.eye(len(system.prior.mean)), system.prior.cov, 0)

@@ -26,7 +26,7 @@ from siglearn.statespace._update import (
 
 LOG_PI, LOG_2PI = float(np.log(np.pi)), float(np.log(2 * np.pi))
 
-_LARGE = 14  # from this many states on, products go to BLAS
+_LARGE = 16  # from this many states on, products go to BLAS
 _UNROLLED = (4, 6)
 
 

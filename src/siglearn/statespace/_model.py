@@ -28,8 +28,8 @@ class StateSpaceModel(Specification):
     """A model that a particle filter can run: pass its functions, or subclass it with methods.
 
     Each function works on all the particles x at once, an array of shape (n,) or (n, d). It may be
-    plain NumPy or compiled by ``numba.njit``. ``rng`` is a NumPy generator and t counts steps from 0.
-    y is a number, or a row that may have some NaN; a row that is all NaN is never passed.
+    plain NumPy or compiled by ``numba.njit``. ``rng`` is a NumPy generator and t counts steps from
+    0. y is a number, or a row that may have some NaN; a row that is all NaN is never passed.
 
     Parameters
     ----------

@@ -143,8 +143,8 @@ class ExtendedKalmanFilter(NonlinearFilter):
         x(n) = f(x(n − 1)) + η(n),    y(n) = h(x(n)) + v(n)
 
     It suits functions that are nearly straight across the estimate's uncertainty, and can lose the
-    state otherwise; watch ``squared_distance``. If all the functions are compiled by ``numba.njit``,
-    so is the whole pass. Data must be real, and NaN marks a missing entry.
+    state otherwise; watch ``squared_distance``. If all the functions are compiled by
+    ``numba.njit``, so is the whole pass. Data must be real, and NaN marks a missing entry.
 
     Parameters
     ----------
@@ -202,9 +202,9 @@ class UnscentedKalmanFilter(NonlinearFilter):
 
         x(n) = f(x(n − 1)) + η(n),    y(n) = h(x(n)) + v(n)
 
-    The points are m and m ± α√(d + κ) times the columns of P's Cholesky factor, drawn afresh for each
-    function. It needs no derivatives, and accounts for curvature that `ExtendedKalmanFilter` misses.
-    If all the functions are compiled by ``numba.njit``, so is the whole pass.
+    The points are m and m ± α√(d + κ) times the columns of P's Cholesky factor, drawn afresh for
+    each function. It needs no derivatives, and accounts for curvature that `ExtendedKalmanFilter`
+    misses. If all the functions are compiled by ``numba.njit``, so is the whole pass.
 
     Parameters
     ----------

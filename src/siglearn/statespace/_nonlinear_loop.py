@@ -40,7 +40,7 @@ class Probe(NamedTuple):
     @classmethod
     def new(cls, way: int, radius: float, excess: float, d: int, n: int) -> "Probe":
         """For a function from d numbers to n."""
-        shapes = (2 * d + 1, d), d, (2 * d + 1, n), n, (d, n), (2, n, n)
+        shapes: tuple[Any, ...] = (2 * d + 1, d), d, (2 * d + 1, n), n, (d, n), (2, n, n)
         return cls(way, radius, excess, *map(np.zeros, shapes))
 
 
@@ -180,7 +180,8 @@ def run_pass(
                 _store(moves, i, value - moves.values[0] if i else value)
             if moves.way == GIVEN and not _store(moves, -1, f_jacobian(moves.points[1], u[t])):
                 return t, TRANSITION_JACOBIAN, True
-            if fault := _fit_line(moves, U, Q[at(Q, t)]):
+            fault = _fit_line(moves, U, Q[at(Q, t)])
+            if fault:
                 return t, TRANSITION if fault == 1 else INDEFINITE, False
             _predict(moves, m, U, W, trace, t)
         _place(sees, m, U)
@@ -191,7 +192,8 @@ def run_pass(
                 return t, RESIDUAL, True
         if sees.way == GIVEN and not _store(sees, -1, h_jacobian(sees.points[1], u[t])):
             return t, OBSERVATION_JACOBIAN, True
-        if fault := _fit_line(sees, U, R[at(R, t)]):
+        fault = _fit_line(sees, U, R[at(R, t)])
+        if fault:
             return t, OBSERVATION if fault == 1 else INDEFINITE, False
         for a in range(reading.size):
             reading[a] = sees.centre[a] if np.isnan(y[t, a]) else y[t, a]

@@ -45,8 +45,9 @@ class ParticleFilter(CloudFilter[Any, ParticleEstimates]):
         Resample once the effective size falls to this share of N. 0 never does, which is sequential
         importance sampling, and 1 always does.
     move : {None, "regularize", "gaussian", "metropolis"}
-        How copies are told apart after resampling: by a little noise, by fresh draws from a Gaussian
-        with the cloud's moments, or by a Metropolis step. Only the last keeps the target exact.
+        How copies are told apart after resampling: by a little noise, by fresh draws from a
+        Gaussian with the cloud's moments, or by a Metropolis step. Only the last keeps the target
+        exact.
     random_state : int, Generator, RandomState or None
 
     Examples
@@ -147,7 +148,7 @@ class ParticleFilter(CloudFilter[Any, ParticleEstimates]):
         cloud, x, start = Cloud(state, self.resampling), state["particles"], int(state["step"][0])
         mean, cov = new_moments(len(y), x[0].size, x.dtype)
         ess, scores, nothing = np.empty(len(y)), np.zeros(len(y)), np.zeros(cloud.n)
-        seen = (~np.isnan(y)).any(axis=1).tolist()
+        seen = np.asarray((~np.isnan(y)).any(axis=1)).tolist()
         weigher = "propose" if self.proposal == "model" else "log_observation"
         keeps = history is not None or self.move == "metropolis"
         ancestors = None

@@ -100,7 +100,7 @@ def _forward(y: Array, window: Window, state: State, form: str, trace: Trace) ->
         t += 1
     if t < len(y):
         U = np.hstack([spread, 0 * spread]) if linked else spread
-        rest = trace._make(array[t:] for array in trace) if t else trace
+        rest = Trace._make(array[t:] for array in trace) if t else trace
         room = new_room(d, y.shape[1], y.dtype, U.shape[1])
         stacks = tuple(window.rows(t, len(y)) if t else window)
         failed = forward_pass(form, d, y.dtype, linked)(

@@ -49,8 +49,8 @@ class _UsersModel:
                 raise InputError(
                     f"{name} must have shape {(size,)} or {len(x), size}, not {value.shape}."
                 )
-            rows = value.reshape(-1, size) if value.ndim else np.full((1, size), value)
-            stacks = stacks._replace(**{field: np.array(rows, order="C")})
+            rows: Any = value.reshape(-1, size) if value.ndim else np.full((1, size), value)
+            stacks = stacks._replace(**{field: rows.copy("C")})
         if any(len(stack) not in (1, len(x)) for stack in stacks.arrays):
             raise InputError("A stack from linear_system must have one matrix for each particle.")
         return stacks, system.prior.mean, system.prior.root
@@ -134,7 +134,7 @@ class RaoBlackwellizedParticleFilter(
             return _SwitchingModel(self.model._prepare(layout))
         if not isinstance(self.model, StateSpaceModel):
             raise InputError(
-                f"model must be a StateSpaceModel or a SwitchingKalmanFilter, but is {self.model!r}."
+                f"model must be a StateSpaceModel or a SwitchingKalmanFilter, not {self.model!r}."
             )
         model = self.model._checked(layout.n_inputs)
         require(

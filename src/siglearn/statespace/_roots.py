@@ -1,8 +1,8 @@
 """Covariances as square roots, for compiled loops.
 
 A root U has one row for each independent source of noise: x = m + zU with white z, so that the
-covariance is P = UᵀU*. It is upper triangular. Columns past the state's own are carried along, which
-is how the smoother follows the previous step's z.
+covariance is P = UᵀU*. It is upper triangular. Columns past the state's own are carried along,
+which is how the smoother follows the previous step's z.
 """
 
 import numpy as np

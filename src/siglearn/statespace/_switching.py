@@ -37,14 +37,16 @@ class Modes(NamedTuple):
 class SwitchingKalmanFilter(StateFilter[Modes, SwitchingEstimates]):
     """Interacting multiple models: a Markov chain picks which linear system acts at each step.
 
-    One Kalman filter runs for each mode. Before a step, each restarts from the mixture of those that
-    could lead to it. That approximates a posterior with exponentially many components, at the cost
-    of M filters and O(M²d³) for mixing. It suits a target that manoeuvres, or a sensor that fails.
+    One Kalman filter runs for each mode. Before a step, each restarts from the mixture of those
+    that could lead to it. That approximates a posterior with exponentially many components, at the
+    cost of M filters and O(M²d³) for mixing. It suits a target that manoeuvres, or a sensor that
+    fails.
 
     Parameters
     ----------
     filters : sequence of KalmanFilter, or None
-        One for each mode, with constant matrices and states of one size. None is one default filter.
+        One for each mode, with constant matrices and states of one size. None is one default
+        filter.
     transition : array of shape (M, M) or None
         The probability of each mode after the row's. None stays with probability 0.95.
     initial_probs : array of shape (M,) or None

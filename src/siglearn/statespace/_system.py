@@ -65,7 +65,7 @@ class Window(NamedTuple):
     def rows(self, start: int, stop: int) -> Self:
         """The part that some of the rows need."""
         stacks = (stack if len(stack) == 1 else stack[start:stop] for stack in self.arrays)
-        return self._make([*stacks, self.correlated])
+        return type(self)._make([*stacks, self.correlated])
 
     @property
     def arrays(self) -> tuple[Array, ...]:
@@ -101,7 +101,7 @@ class System(NamedTuple):
         stacks = _replace_matrices(empty, {name: arrays.get(name, 1.0) for name in MATRICES})
         control = _as_input_matrix("control", arrays.get("control"), d)
         feedthrough = _as_input_matrix("feedthrough", arrays.get("feedthrough"), k)
-        cov = arrays.get("initial_cov")
+        cov: Any = arrays.get("initial_cov")
         if check_choice("init", init, (None, "stationary", "diffuse")) is not None:
             if cov is not None:
                 raise InputError(f"init={init!r} sets initial_cov, so give only one of them.")

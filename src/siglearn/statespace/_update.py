@@ -1,8 +1,8 @@
 """The measurement update in each form, for compiled loops.
 
 The observed entries of a row are first made independent, and then taken one at a time. An update
-adds the move of the mean to ``move``, and returns ln det S and eᴴS⁻¹e. The second is infinite if the
-row is impossible, and NaN if the form has run out of precision.
+adds the move of the mean to ``move``, and returns ln det S and eᴴS⁻¹e. The second is infinite if
+the row is impossible, and NaN if the form has run out of precision.
 """
 
 from typing import NamedTuple

@@ -54,6 +54,7 @@ class AutoRegressive(BatchEstimator):
     (array([ 1. , -1.2,  0.8]), (5,))
     """
 
+    _shown = ("order", "noise_var")
     _stored = ("ar", "reflection", "order", "mean", "noise_var", "history")
     _prefers_standard_inputs = False
 

@@ -55,6 +55,7 @@ class DirichletCategorical(UnivariateFamily):
     (array([2., 5.]), array([0.286, 0.714]))
     """
 
+    _shown = ("probs",)
     _records = {"statistics": _Tally}  # noqa: RUF012
 
     def __init__(self, concentration: ArrayLike = 1.0, categories: ArrayLike | None = None) -> None:

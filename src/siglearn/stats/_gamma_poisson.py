@@ -50,6 +50,7 @@ class GammaPoisson(UnivariateFamily):
     (7.0, 4.0, -5.6097)
     """
 
+    _shown = ("shape", "rate")
     _records = {"statistics": _Totals}  # noqa: RUF012
 
     def __init__(self, shape: float = 1.0, rate: float = 1.0) -> None:

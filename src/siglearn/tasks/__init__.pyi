@@ -4,3 +4,4 @@ from ._demo import demo as demo
 from ._fit import fit as fit
 from ._models import models as models
 from ._table_model import TableModel as TableModel
+from ._track import track as track

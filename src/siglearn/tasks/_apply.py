@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_flag
 from siglearn.core.progress import Progress, no_progress
+from siglearn.core.sequence import SequenceModel
 from siglearn.core.typing import Array, FilePath
 from siglearn.io._model_file import load, save
 from siglearn.io._output import atomic_output, check_distinct
@@ -115,6 +116,11 @@ def apply(
             progress("Predicting", opened.done)
         if rest := runner.finish():
             writer.write(fitted._restore(rest))
+        if not update and not isinstance(runner, ForecastRunner) and (n_edge := sum(runner.reach)):
+            opened.notes.append(
+                f"The filter reaches past the ends of the table, where it takes zeros, so "
+                f"{n_edge:,} row(s) there are less accurate."
+            )
         paths = str(model), opened.source, str(output), None if report is None else str(report)
         result = writer.tally.result(paths, writer.header, update, opened.notes)
         if report_file is not None:
@@ -133,7 +139,8 @@ def _wrap(stored: Any, table: Table, target: str | None) -> TableModel:
     if len(scalers) > 1 or not all(isinstance(step, StandardScaler) for step in scalers):
         raise InputError("A pipeline can be applied only if it is one StandardScaler and a model.")
     runner, name = runner_for(model), type(model).__name__
-    if not hasattr(steps[0], "n_features_in_"):
+    given = isinstance(steps[0], SequenceModel)  # it needs no fit, and checks the width itself
+    if not (given or hasattr(steps[0], "n_features_in_")):
         raise InputError(f"The {name} in this file has not been fitted.")
     target = None if target is None else table.find(target)
     inputs = list(getattr(steps[0], "feature_names_in_", ()))
@@ -141,7 +148,7 @@ def _wrap(stored: Any, table: Table, target: str | None) -> TableModel:
         forecasts = isinstance(runner, ForecastRunner) and target is not None
         free = [n for n in all_columns(table) if n not in [target, *table.unnamed]]
         inputs = [target] if forecasts else free
-        if len(inputs) != steps[0].n_features_in_:
+        if len(inputs) != getattr(steps[0], "n_features_in_", len(inputs)):
             raise InputError(
                 f"This {name} takes {steps[0].n_features_in_} unnamed column(s), but "
                 f"{table.source} has {listing(inputs)}. Name any target with --target."
@@ -169,7 +176,12 @@ def _match_columns(
         required = update or target is not None or fitted.target in fitted._needs()
         found = (table.find if required else table.match)(target or fitted.target)
         names = {} if found is None else {fitted.target: found}
-    return {name: table.find(name) for name in fitted.inputs if name not in names} | names
+    inputs = [name for name in fitted.inputs if name not in names]
+    if fitted.target is not None and names and target is None and names[fitted.target] in inputs:
+        if required:
+            table.find_each([*inputs, fitted.target])
+        names = {}  # that column is an input, whose name differs only in letter case
+    return table.find_each(inputs) | names
 
 
 def _encoded(
@@ -182,8 +194,9 @@ def _encoded(
 ) -> Iterator[tuple[Chunk, Array, Array, Array]]:
     """Each chunk with its X, y and last rows. A pipe's rows before a bad cell are still given."""
     past = fitted.history if update else None
+    labelled = [column for name, column in names.items() if fitted._labels(name)]
     size = max(_CHUNK_VALUES // len(fitted._terms()), 1)
-    for whole in table.chunks(list(names.values()), kept):
+    for whole in table.chunks(list(names.values()), [*kept, *labelled]):
         for start in range(0, len(whole), size):
             chunk, fault = whole.part(start, start + size), None
             while len(chunk):

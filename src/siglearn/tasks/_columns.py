@@ -10,14 +10,15 @@ from sklearn.utils import get_tags
 
 from siglearn.core.errors import InputError
 from siglearn.core.progress import Progress
-from siglearn.io._cells import Column, fold_label
+from siglearn.io._cells import fold_label
 from siglearn.io._read_table import all_columns
 from siglearn.io._table import Chunk, Table, fold, listing
+from siglearn.io._times import CLOCK_NAMES, run_backwards
 from siglearn.tasks._runners import ForecastRunner, is_supervised, runner_for
 from siglearn.tasks._table_model import TableModel
 
 _MAX_LABELS = 1000
-_CLOCKS = {"date", "datetime", "day", "time", "timestamp"}
+_COUNTERS = {"#", "id", "idx", "index", "no", "no.", "nr", "row", "rowid"}
 
 
 def choose_columns(
@@ -31,7 +32,7 @@ def choose_columns(
 ) -> tuple[TableModel, Chunk]:
     """Read a table, and say how it feeds a model. What was decided goes into the table's notes."""
     name, runner = type(model).__name__, runner_for(model)
-    single = not get_tags(model).input_tags.two_d_array
+    single, supervised = not get_tags(model).input_tags.two_d_array, is_supervised(model)
     if lags and (single or runner.takes_signals):
         own = next((p for p in ("n_taps", "order") if p in model.get_params()), None)
         remedy = f"It has its own memory, which --set {own}=N sets." if own else "Drop --lags."
@@ -42,7 +43,9 @@ def choose_columns(
     if single and target is not None:
         given = list(dict.fromkeys([target, *(given or ())]))
         target = None
-    if target is not None and not is_supervised(model):
+    if target is not None and not supervised and runner.takes_signals:
+        given, target = list(dict.fromkeys([target, *(given or ())])), None
+    if target is not None and not supervised:
         raise InputError(f"{name} has no target. Drop --target, and choose inputs with --columns.")
     if given is not None and target in given:
         raise InputError(f"{target!r} is the target, so it cannot be among --columns too.")
@@ -50,7 +53,10 @@ def choose_columns(
         target = _default_target(table, given)
 
     candidates = [n for n in all_columns(table) if n != target] if given is None else given
-    chunk = table.read([*candidates, *([] if target is None else [target])], progress)
+    targets = [] if target is None else [target]
+    chunk = table.read(
+        [*candidates, *targets], progress, [*labelled, *targets * is_classifier(model)]
+    )
     in_time = bool(lags or runner.takes_signals)
     inputs: list[str] = []
     known: dict[str, list[str]] = {}
@@ -60,14 +66,14 @@ def choose_columns(
         labels: list[str] = []
         merged = None
         if kind == "labels":
-            labels, merged = _distinct_labels(chunk.columns[column], column, column in labelled)
+            labels, merged = _distinct_labels(chunk, column, column in labelled)
         reason = _reason_to_omit(table, chunk, column, kind, labels, in_time)
         if reason and not chosen:
             table.notes.append(f"The column {column!r} was left out: it {reason}.")
             continue
         if kind in ("dates", "nothing") or len(labels) > _MAX_LABELS or len(labels) == 1:
             raise InputError(f"The column {column!r} cannot be an input: it {reason}.")
-        if kind == "numbers" and not chosen and fold(column) in _CLOCKS:
+        if kind == "numbers" and not chosen and fold(column) in CLOCK_NAMES - {"t"}:
             table.notes.append(f"The column {column!r} is used as numbers, not as dates.")
         inputs.append(column)
         known |= {column: labels} if labels else {}
@@ -86,9 +92,16 @@ def choose_columns(
     if known and not is_supervised(model) and not get_tags(model).input_tags.string:
         for column in known:
             chunk.numbers(column, f"{name} takes no labels; choose its --columns.")
-    if target is not None and is_classifier(model):
-        known[target], merged = _distinct_labels(chunk.columns[target], target, target in labelled)
+    if target is not None and (is_classifier(model) or chunk.columns[target].kind() == "labels"):
+        known[target], merged = _distinct_labels(chunk, target, target in labelled)
         table.notes += filter(None, [merged])
+        if not is_classifier(model):
+            if getattr(model, "family", None) != "bernoulli" or len(known[target]) != 2:
+                raise InputError(
+                    f"The target {target!r} holds labels, {listing(known[target], 3)}, but {name} "
+                    "predicts numbers. Choose another --target, or another model."
+                )
+            table.notes.append(f"The prediction is the probability of {known[target][1]!r}.")
     target = inputs[0] if isinstance(runner, ForecastRunner) else target
     return TableModel(model, inputs, target, categories=known, lags=lags), chunk
 
@@ -102,10 +115,10 @@ def _default_target(table: Table, inputs: list[str] | None) -> str:
     return free[-1]
 
 
-def _distinct_labels(column: Column, name: str, exact: bool) -> tuple[list[str], str | None]:
+def _distinct_labels(chunk: Chunk, name: str, exact: bool) -> tuple[list[str], str | None]:
     """Each label in its commonest spelling, and a note if any had others."""
     spellings: dict[str, list[str]] = {}
-    for label, _ in Counter(column.labels().tolist()).most_common():
+    for label, _ in Counter(chunk.labels(name).tolist()).most_common():
         if label:
             spellings.setdefault(label if exact else fold_label(label), []).append(label)
     several = next((found for found in spellings.values() if len(found) > 1), None)
@@ -124,8 +137,7 @@ def _reason_to_omit(
     if kind == "nothing":
         return "is empty"
     if kind == "dates":
-        first, last = column.all_words()[[0, -1]]
-        newest_first = in_time and first[:4].isdigit() and first > last
+        newest_first = in_time and run_backwards([word for word in column.all_words() if word])
         return "holds dates" + (", which fall, while rows are taken as oldest first" * newest_first)
     if len(labels) > _MAX_LABELS:
         return f"has {len(labels):,} labels, and the limit is {_MAX_LABELS:,}"
@@ -135,6 +147,12 @@ def _reason_to_omit(
         return "has the same label in every row"
     if name in table.unnamed:
         return "has no name, as a saved index does"
+    if (
+        fold(name) in _COUNTERS
+        and n > 2
+        and np.array_equal(np.diff(np.sort(column.numbers)), np.ones(n - 1))
+    ):
+        return "counts the rows, as an identifier does"
     if in_time and kind == "numbers" and n > 9 and column.numbers.dtype.kind == "f":
         steps = np.diff(column.numbers)
         if (steps > 0).all():

@@ -111,6 +111,8 @@ def fit(
     split = _choose_split(template, split, lags)
     scale = _choose_scaling(template, scale)
     rng = check_random_state(random_state)
+    if output == "-":
+        raise InputError("A model cannot go to standard output. Pass -o MODEL.npz.")
     check_distinct([output] if report is None else [output, report], [table])
 
     with ExitStack() as outputs:
@@ -221,6 +223,9 @@ def _train(plan: TableModel, X: Array, y: Array, scale: bool) -> tuple[TableMode
         anchored = is_classifier(fitted.model) or {"fit_intercept", "constellation"} & own.keys()
         if fitted.target is not None and not anchored:
             fitted.target_center = np.nanmean(y).item()
+            fitted.constant = (
+                getattr(fitted.model, "_takes_rows", False) and own.get("constraint") is None
+            )
     return fitted, fitted._runner().train(*fitted._standardize(X, y))
 
 

@@ -51,6 +51,8 @@ class FitResult:
         Of the held-out predictions.
     coefficients, standard_errors : dict
         In the units of the table, where the model has them. Complex numbers are text.
+    learned : dict
+        The model's other small results, such as a searched ``alpha``, on any standardised inputs.
     notes : list of str
         What the user should know, a sentence or two each.
     """
@@ -76,6 +78,7 @@ class FitResult:
     r_squared: float | None = None
     coefficients: dict[str, Any]
     standard_errors: dict[str, float]
+    learned: dict[str, Any]
     notes: list[str]
 
     def summary(self) -> dict[str, str]:
@@ -105,6 +108,11 @@ class FitResult:
             )
         if self.coefficients:
             lines["Weights"] = self._weights()
+        if self.learned:
+            shown = {name: np.array(value, complex) for name, value in self.learned.items()}
+            lines["Learned"] = "\n".join(
+                f"{name} = {_show_all(value)}" for name, value in shown.items()
+            )
         return lines | {"Output": self.output}
 
     def _weights(self) -> str:
@@ -121,6 +129,17 @@ class FitResult:
 def show(number: Any) -> str:
     """A figure of a result, which may be the text of a complex number, to six digits."""
     return f"{complex(number) if isinstance(number, str) else number:.6g}"
+
+
+def _show_all(values: Array) -> str:
+    if values.ndim:
+        return f"[{', '.join(map(_show_all, values))}]"
+    return show(values.item() if values.imag else values.item().real)
+
+
+def _learned(model: Any) -> dict[str, Any]:
+    values = {name: np.asarray(getattr(model, f"{name}_", None)) for name in model._shown}
+    return {k: plain(v) for k, v in values.items() if v.dtype.kind in "iufc" and v.size <= 64}
 
 
 def describe_fit(
@@ -162,6 +181,7 @@ def describe_fit(
         n_used=n_used,
         coefficients=plain(values),
         standard_errors={name: float(e) for name, e in errors.items() if np.isfinite(e)},
+        learned=_learned(model),
         notes=notes,
         **scores,
     )
@@ -175,14 +195,14 @@ def _coefficients(fitted: TableModel) -> tuple[dict[str, Any], dict[str, float]]
         return {"(mean)": model.mean_} | past, {}
     if np.ndim(getattr(model, "coef_", 0)) != 1:
         return {}, {}
-    n_taps = len(model.coef_) // len(names)
+    n_taps = len(fitted.coef_) // len(names)
     lags = getattr(model, "lags_", np.arange(n_taps)) - getattr(model, "delay_", 0)
     names = [lagged(name, int(lag)) for name in names for lag in lags]
     scales = np.repeat(np.broadcast_to(fitted.scale, len(names) // n_taps), n_taps)
     weights, errors = fitted.coef_, {}
     if hasattr(model, "conj_coef_"):
         names, scales = names + [f"conj({name})" for name in names], np.tile(scales, 2)
-        weights = np.r_[weights, model.conj_coef_ / scales[: len(weights)]]
+        weights = np.r_[weights, model.conj_coef_[: len(weights)] / scales[: len(weights)]]
     values = dict(zip(names, weights, strict=True))
     if fitted.intercept_ or getattr(model, "fit_intercept", False):
         values = {"(intercept)": fitted.intercept_} | values

@@ -73,14 +73,20 @@ def make_model(model: Any, parameters: Mapping[str, Any]) -> Any:
     """An unfitted model that `fit` can train, from its name or from an instance."""
     if isinstance(model, str):
         kind = find_class(model)
-        if not (hasattr(kind, "fit") or hasattr(kind, "process")):
-            raise InputError(f"{kind.__name__} does not learn from a table. See siglearn models.")
-        model = kind()
+        model = kind() if _learns(kind) else None
     elif find_model(type(model).__name__) is not type(model):
         raise InputError(f"model must be a siglearn model or its name, but is {model!r}.")
+    else:
+        kind = type(model)
+    if not _learns(kind):
+        raise InputError(f"{kind.__name__} does not learn from a table. See siglearn models.")
     model = set_parameters(clone(model), parameters)
     runner_for(model)
     return model
+
+
+def _learns(kind: type) -> bool:
+    return hasattr(kind, "fit") or hasattr(kind, "latency")
 
 
 def plain(value: Any) -> Any:

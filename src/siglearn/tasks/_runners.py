@@ -7,6 +7,7 @@ X and y with NaN for what is missing, and gives named columns of answers.
 import copy
 import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Container
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import get_tags
 
 from siglearn.core.errors import InputError
+from siglearn.core.sequence import SequenceModel
 from siglearn.core.typing import Array
 
 Answers: TypeAlias = dict[str, Array]
@@ -162,7 +164,7 @@ class FixedFilterRunner(Runner):
         if not (gaps.any() or np.isnan(y).any()):
             self.model.fit(X, y)
             return
-        if "mask" not in inspect.signature(self.model.fit).parameters:
+        if "mask" not in _arguments(self.model, "fit"):
             raise InputError(f"{type(self.model).__name__} cannot skip gaps. Fill them first.")
         # The target of row n is estimated from the n_taps rows that end at n + delay.
         ends, places = np.arange(len(X)) + self.model.delay, np.flatnonzero(gaps)
@@ -250,6 +252,27 @@ class StreamRunner(Runner):
         return {"prediction": getattr(self.model, "decide", np.asarray)(output[n_early:])}
 
 
+class SequenceRunner(Runner):
+    """For a model of a hidden state. A copy follows the table, and never looks ahead."""
+
+    takes_signals = True
+    can_learn = False
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self._stream: Any = None
+
+    def train(self, X: Array, y: Array) -> None:
+        """Fit to the rows as one sequence."""
+        self.model.fit(X)
+
+    def _step(self, X: Array, y: Array, learn: bool) -> Answers:
+        self._stream = self._stream or copy.copy(self.model).reset()
+        answers = self._stream._table_answers(self._stream.process(X))
+        answers["log_density"] = np.where(np.isnan(X).all(axis=1), np.nan, answers["log_density"])
+        return answers
+
+
 def _process(model: Any, X: Array, y: Array, learn: bool) -> Array:
     policy, model.nan_policy = model.nan_policy, "omit"
     try:
@@ -260,6 +283,10 @@ def _process(model: Any, X: Array, y: Array, learn: bool) -> Array:
 
 def runner_for(model: Any, labels: Array | None = None) -> Runner:
     """A fresh runner of the kind that suits a model."""
+    if isinstance(model, SequenceModel):
+        return SequenceRunner(model)
+    if get_tags(model).input_tags.three_d_array or "lengths" in _arguments(model, "predict"):
+        raise InputError(f"{type(model).__name__} labels sequences. Use it from Python.")
     if hasattr(type(model), "latency"):
         return StreamRunner(model)
     if hasattr(model, "_estimate"):
@@ -279,7 +306,11 @@ def is_supervised(model: Any) -> bool:
 def _has_std(model: Any) -> bool:
     # A model that was made from moments has the argument, but no errors to give.
     known = hasattr(model, "noise_var_") or not hasattr(model, "from_moments")
-    return known and "return_std" in inspect.signature(getattr(model, "predict", len)).parameters
+    return known and "return_std" in _arguments(model, "predict")
+
+
+def _arguments(model: Any, method: str) -> Container[str]:
+    return inspect.signature(getattr(model, method, len)).parameters
 
 
 def has_gap(X: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
+from siglearn.core.sequence import SequenceModel
 from siglearn.core.typing import Array
 from siglearn.tasks._runners import Answers, has_gap
 from siglearn.tasks._table_model import TableModel
@@ -31,7 +32,7 @@ def metric_for(fitted: TableModel) -> Metric | None:
     """What suits a model, if anything does."""
     if fitted.target is not None:
         return ACCURACY if is_classifier(fitted.model) else RMSE
-    if hasattr(fitted.model, "score_samples"):
+    if hasattr(fitted.model, "score_samples") or isinstance(fitted.model, SequenceModel):
         return LOG_DENSITY
     return POWER if hasattr(fitted.model, "output_power_") else None
 
@@ -66,7 +67,7 @@ def baseline(
     if metric is POWER:
         return "the mean of the columns", np.mean(abs(X[test].mean(axis=1)) ** 2)
     whole = X[train][~has_gap(X[train])]
-    if not get_tags(fitted.model).input_tags.two_d_array:
+    if not get_tags(fitted.model).input_tags.two_d_array or hasattr(fitted.model, "n_symbols"):
         span = np.nanmax(X) - np.nanmin(X) + 1
         return "equal chances over the range", -np.log(span)
     variances = np.where(whole.var(axis=0) > 0, whole.var(axis=0), 1)

@@ -43,6 +43,8 @@ class TableModel(Specification):
     center, scale : float or ndarray
     target_center : float
         Taken from the target, for a model that has no intercept.
+    constant : bool
+        Give such a model a last column of ones, through which it can follow a drifting offset.
     history : ndarray or None
         The last ``lags`` rows that were learned, from which an update continues.
 
@@ -74,6 +76,7 @@ class TableModel(Specification):
         center: Any = 0.0,
         scale: Any = 1.0,
         target_center: complex = 0.0,
+        constant: bool = False,
         history: Array | None = None,
     ) -> None:
         self.model = model
@@ -85,6 +88,7 @@ class TableModel(Specification):
         self.center = center
         self.scale = scale
         self.target_center = target_center
+        self.constant = constant
         self.history = history
 
     def predict(self, table: Any) -> Array:
@@ -93,7 +97,7 @@ class TableModel(Specification):
         For a model that predicts nothing, it is the log density.
         """
         given = _Columns(table)
-        names = {name: given.find(name) for name in self._needs()}
+        names = given.find_each(self._needs())
         X, y, _ = self._encode(given.read(list(names.values())), names)
         return next(iter(self._answer(X, y).values()))
 
@@ -111,12 +115,14 @@ class TableModel(Specification):
         """The prediction where every unscaled column is zero."""
         zero = np.broadcast_to(-self.center / self.scale, len(self._terms()))
         shift = self._by_column(self.model.coef_).sum(axis=1) @ zero
+        shift += self.constant * self.model.coef_[-1]
         if hasattr(self.model, "conj_coef_"):
             shift += self._by_column(self.model.conj_coef_).sum(axis=1) @ zero.conj()
+            shift += self.constant * self.model.conj_coef_[-1]
         return getattr(self.model, "intercept_", 0.0) + shift + self.target_center
 
     def _by_column(self, coef: Array) -> Array:
-        return coef.reshape(len(self._terms()), -1)
+        return coef[: len(coef) - self.constant].reshape(len(self._terms()), -1)
 
     def _needs(self) -> list[str]:
         """The columns without which there is no prediction."""
@@ -177,7 +183,7 @@ class TableModel(Specification):
             return chunk.numbers(found, advice if is_input else "")
         exact, folds = {s: i for i, s in enumerate(known)}, Counter(map(fold_label, known))
         near = {key: i for i, key in enumerate(map(fold_label, known)) if key and folds[key] == 1}
-        labels = chunk.columns[found].labels()
+        labels = chunk.labels(found)
         places = {s: exact.get(s, near.get(fold_label(s), np.nan)) for s in set(labels.tolist())}
         codes = np.array([places[s] for s in labels.tolist()], float)
         if (unknown := np.flatnonzero(np.isnan(codes) & (labels != ""))).size:
@@ -199,7 +205,7 @@ class TableModel(Specification):
         if np.any(self.center) or np.any(self.scale != 1):
             X = X - self.center
             X /= self.scale
-        return X, y - self.target_center
+        return np.column_stack([X, np.ones(len(X))]) if self.constant else X, y - self.target_center
 
     def _restore(self, answers: Answers) -> Answers:
         """Put the model's answers back into the units of the table."""

@@ -124,7 +124,9 @@ def _residuals(prediction: Array, residuals: Array, in_time: bool) -> Section:
         chance = 2 / len(centred) ** 0.5
         axes[2].axhspan(-chance, chance, color=COLORS[3], alpha=0.15, linewidth=0)
         axes[2].set(xlabel="Lag", ylabel="Autocorrelation")
-        caption += " Bars well outside the grey band on the right mean that more lags could help."
+        caption += (
+            " Bars well outside the grey band on the right mean that a longer memory could help."
+        )
     return Section("Residuals", caption, figure)
 
 
@@ -146,7 +148,7 @@ def _coefficients(result: FitResult) -> Section:
         ax.set_yticks(places, [literal(name[:40]) for name in names])
         ax.set(xlabel="Weight", ylim=(len(names) - 0.5, -0.5))
         ax.grid(alpha=0.3)
-    if result.standard_errors:
+    if result.standard_errors and len(names) <= _MAX_NAMED and not np.iscomplexobj(values):
         caption += " Bars are two standard errors either way, for independent noise."
     table = [["Input", "Weight", "Standard error" if result.standard_errors else ""]]
     for name, value in list(result.coefficients.items())[:_MAX_LISTED]:

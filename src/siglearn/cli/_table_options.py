@@ -1,0 +1,51 @@
+"""What the commands that read tables share."""
+
+from typing import Annotated, Any
+
+import typer
+
+from siglearn.cli._terminal import say, show
+from siglearn.core.errors import InputError
+
+
+def option(metavar: str, text: str) -> Any:
+    """An option that takes a value."""
+    return typer.Option(metavar=metavar, help=text)
+
+
+Table = Annotated[str, typer.Argument(help="A CSV, TSV, Parquet or .npy file, or - for a pipe.")]
+Separator = Annotated[str | None, option("CHAR", "Between cells. By default it is found.")]
+Decimal = Annotated[str, option("MARK", "The decimal mark: . or ,")]
+Encoding = Annotated[str, option("NAME", "Of the text, such as cp1252 or utf-16.")]
+SkipRows = Annotated[
+    list[str] | None, option("N|A-B", "Skip the first N rows, or ranges of rows such as 2-2,40-45.")
+]
+Header = Annotated[
+    bool | None,
+    typer.Option("--header/--no-header", help="Whether the first row holds the names."),
+]
+CsvOutput = Annotated[
+    str, typer.Option("-o", "--output", metavar="OUT.csv", help="A file, or - for standard output.")
+]
+Keep = Annotated[list[str] | None, option("A,B", "Columns to copy to the output.")]
+
+
+def split_names(options: list[str] | None) -> list[str]:
+    r"""Split lists of columns at their commas. A name's own comma is written as \,."""
+    parts = (part for option in options or () for part in option.replace("\\,", "\0").split(","))
+    return [part.replace("\0", ",") for part in parts if part.strip()]
+
+
+def check_json(as_json: bool, output: str) -> None:
+    """Refuse to mix JSON with CSV."""
+    if as_json and output == "-":
+        raise InputError("--json needs standard output to itself. Pass -o OUT.csv.")
+
+
+def show_beside_csv(result: Any, output: str, as_json: bool) -> None:
+    """Print a result or, if the CSV has taken standard output, only its notes."""
+    if output != "-":
+        show(result, as_json)
+    else:
+        for note in result.notes:
+            say(note)

@@ -1,0 +1,141 @@
+"""Reading the series that `track` follows, in the order of their times."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from siglearn.core.errors import InputError
+from siglearn.core.progress import Progress
+from siglearn.core.tables import LARGEST
+from siglearn.core.typing import Array
+from siglearn.io._read_table import all_columns
+from siglearn.io._table import Table, fold, listing
+from siglearn.io._times import CLOCK_NAMES, Times, read_times
+
+_DAY = 86_400
+_SECONDS = {"s": 1, "min": 60, "h": 3600, "d": _DAY, "w": 7 * _DAY, "y": 365.2425 * _DAY}
+_WORDS = {"second": "s", "minute": "min", "hour": "h", "day": "d", "week": "w", "year": "y"}
+
+
+class Series(NamedTuple):
+    """Columns of measurements, with NaN for gaps. ``order`` lists their rows, oldest first."""
+
+    time: str | None
+    times: Times
+    order: Array
+    values: dict[str, Array]
+    kept: dict[str, list[str]]
+
+    @property
+    def clock(self) -> Array:
+        """The times in order."""
+        return self.times.values[self.order]
+
+    @property
+    def unit(self) -> tuple[str, float]:
+        """The name and the length of the unit of time in which rates are given."""
+        if self.times.dates is None:
+            return ("row" if self.time is None else f"unit of {self.time!r}"), 1.0
+        return ("day", _DAY) if typical_step(self.clock[:10]) > 0.9 * _DAY else ("second", 1.0)
+
+    def duration(self, text: str | float) -> float:
+        """The length of a season, on the clock."""
+        match = re.fullmatch(r"([0-9.]*(?:e[-+]?[0-9]+)?) *([a-z]*)", str(text).strip().lower())
+        word = match[2] if match else "?"
+        unit = _WORDS.get(word.removesuffix("s"), word)
+        try:
+            number = float(match[1] or "1") if match and (match[1] or word) else np.nan
+        except ValueError:
+            number = np.nan
+        if not 0 < number < np.inf or (unit and unit not in _SECONDS):
+            raise InputError(
+                f"--season must be a length such as 12, 24h, 7d or 1y, but is {text!r}."
+            )
+        if unit and self.times.dates is None:
+            raise InputError(f"--season {text} needs dates. Give a number, in each {self.unit[0]}.")
+        if self.times.dates is None:
+            return number
+        if unit:
+            return number * _SECONDS[unit]
+        step = typical_step(self.clock[:10])
+        months = round(12 * step / _SECONDS["y"])  # calendar months are of unequal length
+        whole = months and abs(12 * step / _SECONDS["y"] - months) < 0.05 * months
+        return number * (months * _SECONDS["y"] / 12 if whole else step)
+
+
+def typical_step(clock: Array) -> float:
+    """The median of the steps that are not zero."""
+    steps = np.sort(np.diff(clock))
+    return float(steps[steps > 0][(np.sum(steps > 0) - 1) // 2]) if steps.any() else 1.0
+
+
+def read_series(
+    table: Table,
+    columns: Sequence[str] | None,
+    time: str | Literal[False] | None,
+    time_format: str | None,
+    keep: Sequence[str],
+    progress: Progress,
+) -> Series:
+    """What was decided goes into the table's notes."""
+    given = None if columns is None else list(dict.fromkeys(map(table.find, columns)))
+    kept, clock = list(map(table.find, keep)), table.find(time) if time else None
+    if clock in (given or ()):
+        raise InputError(f"{clock!r} is the time, so it cannot be among --columns too.")
+    wanted = (
+        all_columns(table) if given is None or time is None else [*given, *filter(None, [clock])]
+    )
+    texts = [name for name in wanted if name not in (given or ())] if time is None else [clock]
+    chunk = table.read(wanted, progress, [*kept, *filter(None, texts)])
+    if time is None:
+        dated = [name for name in texts if name and chunk.columns[name].kind() == "dates"]
+        found = dated or [name for name in texts if name and fold(name) in CLOCK_NAMES]
+        if len(found) > 1:
+            raise InputError(
+                f"{table.source} has the times {listing(found)}. Choose one with --time, or pass "
+                "--time none to take the rows as evenly spaced."
+            )
+        clock = found[0] if found else None
+    if given is None:
+        others = [name for name in wanted if name not in [clock, *kept]]
+        given = [
+            n for n in others if chunk.columns[n].kind() == "numbers" and n not in table.unnamed
+        ]
+        if left_out := [name for name in others if name not in given]:
+            table.notes.append(
+                f"These columns are not measurements, and were left out: {listing(left_out)}."
+            )
+    if not given:
+        raise InputError(
+            f"{table.source} has no column of numbers to track. It has {listing(table.names)}."
+        )
+    times = (
+        Times(1.0 + np.arange(len(chunk)))
+        if clock is None
+        else read_times(chunk, clock, time_format)
+    )
+    order = np.argsort(times.values, kind="stable")
+    if (falls := np.diff(times.values) < 0).any():
+        row = chunk.rows[falls.argmax() + 1]
+        table.notes.append(f"The times go back, first in row {row}. The output is sorted by time.")
+    if (repeats := np.diff(times.values[order]) == 0).any():
+        if repeats.all():
+            raise InputError(f"Every row has the same {clock!r}. Choose another --time.")
+        row = chunk.rows[order[1:][repeats][0]]
+        table.notes.append(
+            f"{repeats.sum():,} row(s) repeat a time, such as row {row}. "
+            "They were taken as further measurements of that moment, or once if they are equal. If "
+            "the table holds several series, track each apart."
+        )
+    values = {}
+    for name in given:
+        numbers = chunk.numbers(name)
+        if (bad := np.iscomplex(numbers) & ~np.isnan(numbers) | (abs(numbers) > LARGEST)).any():
+            raise chunk.error(
+                int(bad.argmax()), name, f"track takes real numbers up to {LARGEST:g}."
+            )
+        values[name] = numbers.real[order]
+    cells = {n: [chunk.verbatim[n][i] for i in order] for n in [*filter(None, [clock]), *kept]}
+    return Series(clock, times, order, values, cells)
