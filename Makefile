@@ -14,6 +14,7 @@ test: .venv-test/installed
 	.venv-test/bin/pytest -n auto
 
 bench: .venv-bench/installed
+	.venv-bench/bin/python -m pip install --quiet --no-deps particles  # it pins an old NumPy
 	.venv-bench/bin/python -m benchmarks $(NAME)
 
 .venv-test/installed: EXTRA = [dev]

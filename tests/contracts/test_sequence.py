@@ -1,4 +1,4 @@
-"""Every model of a hidden state filters causally, as a stream that can be cut and saved anywhere."""
+"""Every model of a hidden state filters causally, as a stream that can be cut and saved."""
 
 import copy
 import pickle

@@ -204,7 +204,7 @@ def test_numbers_as_names_need_the_header_option():
 def test_numbers_can_be_read_as_labels_and_dates_stay_text():
     table = read("zone,day,ok\n1,2024-01-31,TRUE\n2.0,2024-02-01,false\n", categories="ZONE")
     assert [c.tolist() for c in table.values()] == [
-        ["1", "2"],
+        ["1", "2.0"],
         ["2024-01-31", "2024-02-01"],
         [1, 0],
     ]

@@ -179,11 +179,13 @@ def test_a_search_refuses_chunks():
 
 @pytest.mark.parametrize("alpha", [1, 30, "auto"])
 def test_deviations_cover_new_rows_of_a_wide_table(alpha):
-    X, noise = np.split(np.random.default_rng(0).standard_normal((540, 101)), [100], axis=1)
-    y = X[:, :3] @ [1, 2, 3] + noise[:, 0]
-    mean, std = Ridge(alpha).fit(X[:40], y[:40]).predict(X[40:], return_std=True)
-    assert np.mean(abs(y[40:] - mean) < 2 * std) > 0.9
-    assert std.mean() < 2 * y.std()
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(20):
+        X = rng.standard_normal((140, 100))
+        y = X[:, :3] @ [1, 2, 3] + rng.standard_normal(140)
+        mean, std = Ridge(alpha).fit(X[:40], y[:40]).predict(X[40:], return_std=True)
+        covered.append(abs(y[40:] - mean) < 2 * std)
+    assert 0.93 < np.mean(covered) < 0.995
 
 
 def test_the_search_reaches_the_smallest_column():

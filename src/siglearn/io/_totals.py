@@ -48,7 +48,7 @@ class Totals:
         if word := next((cell for cell in cells if self._counts[cell] == 1), None):
             raise _error(chunk, -1, repr(word.strip()))
         last = {name: column.numbers[-1] for name, column in chunk.columns.items()}
-        last = {name: value for name, value in last.items() if not np.isnan(value)}
+        last = {k: v for k, v in last.items() if not (np.isnan(v) or k in chunk.verbatim)}
         sums = [name for name, value in last.items() if value and self._is_sum(name, value)]
         if sums and all(name in sums or not last[name] for name in last):
             raise _error(chunk, -1, f"{last[sums[0]]:.12g}, the sum of {sums[0]!r}")

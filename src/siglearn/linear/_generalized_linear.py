@@ -57,7 +57,7 @@ class GeneralizedLinearModel(LinearRegressor):
     fit_intercept : bool
     step_size : float
         In `partial_fit`, row n moves the coefficients by step_size (n + 10)^(−3/4) (y − A′(t)) x.
-        For counts, that is divided by the rate at x = 0, if it is above 1.
+        For counts whose rate at x = 0 is above 4, that shrinks in proportion.
     max_iter : int
     tol : float
         On the relative length of a Newton step.
@@ -143,7 +143,8 @@ class GeneralizedLinearModel(LinearRegressor):
         curvatures, axes = linalg.eigh(hessian)
         root = axes / np.sqrt(np.maximum(curvatures, EPS * curvatures.max(initial=EPS)))
         if gaussian:
-            spare = problem.summary.n_rows - len(z) + np.vdot(root, penalty @ root).real
+            withheld = root.conj().T @ penalty @ root  # I − H, on the fitted directions
+            spare = problem.summary.n_rows - len(z) + np.sum(abs(withheld) ** 2)
             rss = weights @ abs(Z @ z - target) ** 2 * unit**2
             noise_var = float(rss / spare) if spare > 1e-9 else np.nan
         dispersion = 1.0 if noise_var is None else noise_var
@@ -251,7 +252,7 @@ def _delta_rule(
         n += 1
         mu = step_size * (n + 10.0) ** -0.75
         if family == 2:  # the curvature is the rate, so large counts need small steps
-            mu /= max(np.exp(x[-1].real), 1.0)
+            mu /= max(np.exp(x[-1].real) / 4, 1.0)
         error = mu * weights[i] * (y[i] - mean)
         add_scaled_conj(coef, error, X[i])
         scale(coef, 1 / (1 + mu * alpha / n))

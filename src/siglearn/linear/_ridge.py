@@ -28,8 +28,8 @@ class Ridge(RegressorWithErrors):
     ----------
     alpha : float, sequence of floats, or "auto"
         α. Of a sequence, `fit` takes the value with the least exact leave-one-out error, one for
-        all targets. ``"auto"`` searches two a decade, from 10⁻⁶ of the least squared norm of a
-        column to 10⁶ times the greatest. `partial_fit` keeps the value that was found.
+        all targets. ``"auto"`` searches two a decade from 10⁻⁶ to 10⁶ times the mean eigenvalue of
+        XᴴX, and lower if a column is faint. `partial_fit` keeps the value that was found.
     radius : float or None
         In place of ``alpha``, take the least α that keeps the norm of all of ``coef_`` within this.
     fit_intercept : bool
@@ -108,9 +108,10 @@ class Ridge(RegressorWithErrors):
 
     def _alphas(self, A: Array, noise: Array) -> Array:
         if isinstance(self.alpha, str) and self.alpha == "auto":
-            norms = column_norms(A)
-            decades = 2 * np.log10(norms[norms > noise]) if (norms > noise).any() else np.zeros(1)
-            return 10 ** np.arange(decades.min() - 6, decades.max() + 6.1, 0.5)
+            squares = column_norms(A) ** 2
+            unit = squares.sum() / min(A.shape) or 1.0
+            faintest = squares[squares > noise**2].min(initial=unit) / unit
+            return unit * 10 ** (np.arange(min(np.floor(2 * np.log10(faintest)) - 8, -12), 13) / 2)
         values = np.array(self.alpha, object).ravel().tolist() or [self.alpha]
         return np.array([check_number("alpha", value, "[0, inf)") for value in values])
 

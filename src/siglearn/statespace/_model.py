@@ -136,7 +136,7 @@ class StochasticVolatility(StateSpaceModel):
 
     def sample_transition(self, rng: np.random.Generator, x: Array, t: int) -> Array:
         """Draw the next log variances."""
-        return _wander(rng, x, float(self.persistence), float(self.noise_std))
+        return self.persistence * x + rng.normal(0, self.noise_std, x.shape)
 
     def log_observation(self, y: float, x: Array, t: int) -> Array:
         """The log density of a return."""
@@ -158,14 +158,6 @@ class StochasticVolatility(StateSpaceModel):
         if n_outputs != 1:
             raise InputError(f"y must be one series of returns, but has {n_outputs} columns.")
         return self
-
-
-@compiled
-def _wander(rng: np.random.Generator, x: Array, persistence: float, std: float) -> Array:
-    new = np.empty(x.size)
-    for i in range(x.size):
-        new[i] = persistence * x[i] + std * rng.standard_normal()
-    return new
 
 
 @compiled(exact=True)
