@@ -187,7 +187,7 @@ class SummaryRegressor(LinearRegressor):
         problem = Problem.of(summary, p, self.fit_intercept, self._rcond())
         estimate, own = self._solve(problem, data)
         spare = summary.n_rows - estimate.dof - self.fit_intercept
-        noise_var = estimate.rss / spare if spare > 1e-9 else np.full(len(estimate.rss), np.nan)
+        noise_var = estimate.rss / (spare if spare > 1e-13 * p else np.nan)
         if known_noise is not None:
             noise_var = np.full(len(estimate.rss), known_noise)
         if estimate.root is not None:
