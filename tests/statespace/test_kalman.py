@@ -379,3 +379,17 @@ def test_too_many_covariances_are_refused_at_once():
 def test_an_unobserved_walk_has_no_steady_state():
     with pytest.raises(InputError, match="no steady state"):
         KalmanFilter(observation=[[1, 0]]).steady_state()
+
+
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+def test_a_diffuse_regression_on_unix_time_is_least_squares(order):
+    n = np.arange(100.0)
+    y, X = n + np.random.default_rng(0).normal(size=100), np.c_[np.ones(100), 1.7e9 + n]
+    found = KalmanFilter(observation=X[:, None, order], transition_cov=0, init="diffuse").filter(y)
+    assert found.mean[-1, order[1]] == pytest.approx(np.polyfit(n, y, 1)[0], abs=1e-5)
+
+
+def test_a_noiseless_line_stays_possible_where_it_crosses_zero():
+    exact = {"transition_cov": 0, "observation_cov": 0, "init": "diffuse"}
+    kf = KalmanFilter(transition=[[1, 0.1], [0, 1]], observation=[1, 0], **exact)
+    assert_allclose(kf.filter(3 - 0.1 * np.arange(200)).mean[-1], [-16.9, -1])

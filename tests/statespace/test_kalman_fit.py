@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from siglearn import InputError
+from siglearn import InputError, RankWarning
 from siglearn.io import read_table
 from siglearn.statespace import KalmanFilter
 from siglearn.statespace._system import PARAMETERS
@@ -170,3 +170,28 @@ def test_what_cannot_be_fitted_says_why(parameters, y, message):
 def test_a_forecast_straight_after_a_fit_is_refused_since_it_would_not_continue_the_data():
     with pytest.raises(InputError, match="Call process"):
         KalmanFilter().fit([1, 3, 2, 5, 4, 4]).forecast(1)
+
+
+@pytest.mark.parametrize("start", [{"observation_cov": 1e-9}, {"transition_cov": 1e-9}], ids=str)
+def test_a_variance_that_starts_far_too_small_recovers(start):
+    steps, noise = 100 * np.random.default_rng(0).standard_normal((2, 150))
+    y = steps.cumsum() + 2 * noise
+    assert KalmanFilter(**start).fit(y).score(y) == pytest.approx(KalmanFilter().fit(y).score(y))
+
+
+def test_weights_that_have_no_noise_to_move_in_are_pointed_out():
+    y, u = np.random.default_rng(0).standard_normal((2, 50))
+    with pytest.raises(InputError, match="feedthrough can be learned only"):
+        KalmanFilter(observation_cov=0, learn=["feedthrough"]).fit(y, controls=u)
+    kf = KalmanFilter(
+        transition=[[1, 1], [0, 1]], observation=[1, 0], transition_cov=[0, 1], learn=["control"]
+    )
+    with pytest.warns(RankWarning, match="control can be learned only"):
+        kf.fit(y, controls=u)
+
+
+def test_a_parameter_that_is_set_after_a_fit_takes_effect():
+    y = np.sin(np.arange(30.0))
+    kf = KalmanFilter().fit(y).set_params(observation_cov=7)
+    same = KalmanFilter(transition_cov=kf.transition_cov_, observation_cov=7, init="diffuse")
+    assert kf.score(y) == same.score(y)

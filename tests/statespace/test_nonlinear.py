@@ -219,3 +219,31 @@ def test_negative_weights_that_spoil_a_covariance_are_named():
 def test_a_filter_with_a_function_is_not_saved():
     with pytest.raises(ModelFileError, match="transition is a function"):
         siglearn.save(ExtendedKalmanFilter(transition=swing), "m.npz")
+
+
+def test_differences_survive_a_small_state_beside_a_huge_one():
+    F, y = np.array([[1, 1], [0, 1.0]]), 1.7e9 + 0.01 * np.random.default_rng(0).normal(size=300)
+    model = {
+        "transition_cov": [0, 1e-11],
+        "observation_cov": 1e-4,
+        "initial_mean": [1.7e9, 0],
+        "initial_cov": [1e-4, 1e-8],
+    }
+    found = ExtendedKalmanFilter(
+        transition=lambda x: F @ x, observation=lambda x: x[:1], **model
+    ).filter(y)
+    assert_allclose(
+        found.std, KalmanFilter(transition=F, observation=[1, 0], **model).filter(y).std, rtol=0.02
+    )
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, numba.njit], ids=["plain", "numba"])
+def test_a_jacobian_may_be_of_integers_but_not_transposed(wrap):
+    H, model = (
+        np.eye(2, 3, dtype=int),
+        {"observation": wrap(lambda x: x[:2]), "initial_mean": np.zeros(3)},
+    )
+    found = ExtendedKalmanFilter(**model, observation_jacobian=wrap(lambda x: H)).filter([[2, 4]])
+    assert_allclose(found.mean, [[1, 2, 0]])
+    with pytest.raises(InputError, match=r"observation_jacobian must return shape \(2, 3\)"):
+        ExtendedKalmanFilter(**model, observation_jacobian=wrap(lambda x: H.T)).filter([[2, 4]])

@@ -245,13 +245,18 @@ def test_a_bad_model_is_named(parts, options, error, message):
 
 
 def test_without_resampling_the_weights_degenerate_and_better_proposals_keep_more():
-    variants = [{"ess_threshold": 0}, {}, {"auxiliary": True}, {"proposal": "optimal"}]
+    at_the_mean = StateSpaceModel(**WALK, log_look_ahead=WALK["log_observation"])
+    variants = [
+        {"ess_threshold": 0},
+        {},
+        {"auxiliary": True, "model": at_the_mean},
+        {"proposal": "optimal"},
+    ]
+    variants = [{"model": KalmanFilter(), "n_particles": 200} | variant for variant in variants]
     rng, ess, gaps = np.random.default_rng(0), [], []
     for seed in range(6):
         y = rng.standard_normal(100).cumsum() + rng.standard_normal(100)
-        found = [
-            ParticleFilter(KalmanFilter(), 200, random_state=seed, **v).filter(y) for v in variants
-        ]
+        found = [ParticleFilter(random_state=seed, **v).filter(y) for v in variants]
         ess.append([f.ess.mean() for f in found])
         gaps.append([np.mean((f.mean - KalmanFilter().filter(y).mean) ** 2) ** 0.5 for f in found])
     assert_allclose(np.mean(ess, axis=0), [4, 99, 109, 131], atol=6)
@@ -314,3 +319,15 @@ def test_any_sequence_of_targets_gives_its_constant_with_the_known_variance():
     ).filter(np.zeros(10))
     assert found.log_likelihood == pytest.approx(5 * np.log(2 * np.pi), abs=0.005)
     assert 100_000 / found.ess[-1] - 1 == pytest.approx(0.151257, rel=0.03)
+
+
+def test_looking_ahead_with_the_optimal_proposal_keeps_every_particle_under_a_sharp_sensor():
+    kf, y = KalmanFilter(observation_cov=0.01), np.random.default_rng(0).normal(size=100).cumsum()
+    found = ParticleFilter(kf, proposal="optimal", auxiliary=True, random_state=0).filter(y)
+    assert_allclose(found.ess, 1000)
+    assert found.log_likelihood == pytest.approx(kf.score(y), abs=0.2)
+
+
+def test_particles_that_were_drawn_afresh_cannot_be_traced_back():
+    with pytest.raises(InputError, match="no ancestors"):
+        ParticleFilter(KalmanFilter(), move="gaussian").smooth([1, 2])

@@ -187,13 +187,14 @@ def test_series_with_nothing_to_fit_still_come_out(y):
         ([1, 2, None, 4, 5, 6, 7, 8], {}, "row 4.*time is missing"),
         ([f"{(20 + i) % 24}:00" for i in range(8)], {}, "row 6.*goes back"),
         (["2024-01-01T00:00Z", *(f"2024-01-02T0{i}:00" for i in range(7))], {}, "row 3.*zone"),
+        ([1, 2, 3] * 2 + [1, 2], {}, "may not be the time.*--time none"),
         ([1] * 8, {}, "same 'time'"),
         (range(8), {"season": "1y"}, "needs dates"),
         (range(8), {"season": "soon"}, "--season must be"),
         (range(8), {"season": 1}, "shorter than two steps"),
         (range(8), {"season": 50}, "longer than the whole table"),
         (range(8), {"season": 7}, "too few"),
-        (range(8), {"regimes": 3}, "needs 15 whole rows"),
+        (range(8), {"regimes": 3}, "needs 15 measured rows"),
         (range(8), {"forecast": 10**9}, "at most"),
         (range(8), {"model": "jerk"}, "--model must be one of"),
         (range(8), {"columns": ["time"], "time": "time"}, "is the time"),
@@ -234,3 +235,31 @@ def test_the_command_and_its_report(run):
         2,
         False,
     )
+
+
+def test_equal_readings_at_one_time_all_count():
+    out = track(pd.DataFrame({"t": np.arange(500) // 10, "y": ([0] * 9 + [1]) * 50}))[1]
+    assert_allclose(out["y"], 0.1, atol=1e-3)
+
+
+def test_a_flat_start_promises_nothing_without_hindsight():
+    y = 20 + np.r_[np.zeros(30), 0.5 * np.random.default_rng(0).standard_normal(40)]
+    out = track(pd.DataFrame({"y": y}), causal=True, model="level")[1]
+    assert out["y_std"][:31].isna().all()
+    assert out["y_std"].min() > 0.01
+
+
+def test_bursts_a_millisecond_apart_do_not_hide_a_slow_curve():
+    t = 3600.0 * (np.arange(300) // 3) + 0.001 * (np.arange(300) % 3)
+    signal = (t / 36_000) ** 2
+    y = signal + 0.2 * np.random.default_rng(0).standard_normal(300)
+    assert (
+        np.std(track(pd.DataFrame({"t": t, "y": y}), model="acceleration")[1]["y"] - signal) < 0.04
+    )
+
+
+def test_sensors_that_take_turns_can_have_regimes():
+    high = np.arange(200) // 50 % 2
+    y = 5 * high + np.random.default_rng(0).standard_normal(200)
+    frame = pd.DataFrame({"a": y, "b": -y}).mask(np.arange(200)[:, None] % 2 == [0, 1])
+    assert np.mean(track(frame, regimes=2, model="level")[1]["regime"] == high) > 0.98

@@ -45,6 +45,11 @@ class SequenceModel(BatchEstimator, Generic[P]):
             self.__dict__.pop(name, None)
         return self
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in self._stored and self.__sklearn_is_fitted__():
+            super().__setattr__(f"{name}_", value)  # it replaces what the fit learned
+
     def _observations(self, name: str, values: ArrayLike, *, continues: bool = False) -> Array:
         """Rows of doubles, with NaN for a gap, and with the columns that the model knows."""
         array = as_floats(name, values)

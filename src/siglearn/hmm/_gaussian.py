@@ -79,7 +79,8 @@ class GaussianHMM(SingleChainModel):
         Added to the count of each allowed start, move and duration. "auto" is 0 for Baum-Welch and
         0.001 for Viterbi training.
     regularization : float or "auto"
-        The least variance that a fit gives. "auto" is 10⁻⁶ of each feature's own.
+        The least variance that a fit gives. "auto" is 10⁻⁶ of each feature's own, or of its squared
+        interquartile range if that is less.
     max_iter : int
     tol : float
         Stop when an iteration gains less than this for each row. 0 runs all ``max_iter``.

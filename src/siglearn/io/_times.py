@@ -41,6 +41,7 @@ class Times:
     values: Array
     dates: list[datetime] | None = None
     form: str | None = None
+    mark: str = "T"  # between an ISO date and its time of day
 
     def after(self, n: int, step: float) -> tuple[Array, list[str]]:
         """The n stamps that follow the latest, and their text. Whole months stay whole months."""
@@ -63,7 +64,9 @@ class Times:
             d.strftime(self.form) if self.form else (d.date() if whole_days else d).isoformat()
             for d in dates
         ]
-        return _seconds(dates), [text.replace("+00:00", "Z") for text in texts]
+        if self.form is None:
+            texts = [text.replace("+00:00", "Z").replace("T", self.mark) for text in texts]
+        return _seconds(dates), texts
 
 
 def read_times(chunk: Chunk, name: str, form: str | None = None) -> Times:
@@ -71,7 +74,9 @@ def read_times(chunk: Chunk, name: str, form: str | None = None) -> Times:
     cells = chunk.verbatim[name]
     for i, cell in enumerate(cells):
         if cell.lower() in MISSING:
-            raise chunk.error(i, name, "the time is missing. Fill it in, or remove the row.")
+            skip = f"--skip-rows {chunk.rows[i]}-{chunk.rows[i]}"
+            remedy = "Fill it in" + f" or, if the row is not data, pass {skip}" * chunk.is_text
+            raise chunk.error(i, name, f"the time is missing. {remedy}.")
     if form is None and chunk.columns[name].kind() == "numbers":
         form = _PACKED_FORMATS.get(len(cells[0]))
         packed = form is not None and all(map(_PACKED.fullmatch, cells))
@@ -105,7 +110,7 @@ def read_times(chunk: Chunk, name: str, form: str | None = None) -> Times:
     if form in _HOURS and (falls := np.diff(values) < 0).any():
         problem = "the time of day goes back. Add the date, or sort the rows."
         raise chunk.error(int(falls.argmax()) + 1, name, problem)
-    return Times(values, dates, form)
+    return Times(values, dates, form, " " if " " in cells[0] else "T")
 
 
 def run_backwards(cells: Sequence[str]) -> bool:

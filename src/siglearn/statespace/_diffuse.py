@@ -87,7 +87,8 @@ def _condition(U: Array, A: Array, H: Array, noise: Array) -> _Conditioned:
         innovation, f, a = row - h @ gain, U @ h, A @ h
         if (length := np.linalg.norm(a)) > _SETTLED * np.linalg.norm(abs(A) @ abs(h)):
             K = a.conj() @ A / length**2
-            A = _carry(np.linalg.qr(a[:, None], "complete")[0][:, 1:].conj().T, A.T)
+            order = np.argsort(-abs(a))  # small entries survive only if the largest leads
+            A = _carry(np.linalg.qr(a[order, None], "complete")[0][:, 1:].conj().T, A[order].T)
         elif (length := np.linalg.norm(f)) > 10 * CANCELLED * sizes @ abs(h):
             K = f.conj() @ U / length**2
             whitener.append(innovation / length)

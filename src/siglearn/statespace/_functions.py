@@ -46,7 +46,7 @@ class Functions(NamedTuple):
                 default: Any = _subtract if name == "residual" else _identity
                 functions.append(default if fast else default.py_func)
             elif fast:
-                functions.append(_compiled_adapter(function, binary[name]))
+                functions.append(_compiled_adapter(name, function, binary[name]))
             else:
                 functions.append(_plain_adapter(name, function, binary[name]))
         controlled = any(two for name, two in binary.items() if name != "residual")
@@ -105,15 +105,19 @@ def _plain_adapter(name: str, function: Any, binary: bool) -> Function:
         value = as_floats(f"The result of {name}", function(x, u) if binary else function(x))
         if value.dtype.kind == "c":
             raise InputError(f"The result of {name} is complex, but must be real.")
-        return value.astype(float).ravel()
+        transposed = name.endswith("jacobian") and value.ndim == 2 and value.shape[1] != x.size
+        return np.empty(0) if transposed else value.astype(float).ravel()
 
     return adapter
 
 
 @lru_cache(64)
-def _compiled_adapter(function: Any, binary: bool) -> Function:
+def _compiled_adapter(name: str, function: Any, binary: bool) -> Function:
+    is_jacobian = name.endswith("jacobian")
+
     def adapter(x: Array, u: Array) -> Array:
-        value = function(x, u) if binary else function(x)
-        return np.asarray(value).ravel()
+        value = np.atleast_2d(np.asarray(function(x, u) if binary else function(x)))
+        transposed = is_jacobian and x.size > 1 and value.shape[1] != x.size
+        return np.empty(0) if transposed else value.ravel().astype(np.float64)
 
     return numba.njit(_SIGNATURE, nogil=True)(adapter)

@@ -40,8 +40,10 @@ class GaussianModel:
         return _log_normal(errors, log_det)
 
     def log_look_ahead(self, y: Array, x: Array, t: int) -> Array:
-        """The log density of y, if the state moves as expected."""
-        return self.log_observation(y, self._move(x, t), t)
+        """The log density of y given the last state, with h linearised about each expected one."""
+        errors, log_det = self._white_errors(y, mean := self._move(x, t), t)
+        _, pull, log_shrink = self._noise_posterior(y, mean, self._at(t).root[0], errors, t)
+        return _log_normal(errors, log_det) + (pull**2).sum(axis=1) / 2 + log_shrink
 
     def log_transition(self, new: Array, x: Array, t: int) -> Array:
         """The log density of a move."""
@@ -54,21 +56,28 @@ class GaussianModel:
         self, rng: np.random.Generator, x: Array, y: Array, t: int
     ) -> tuple[Array, Array]:
         """Draw the noise z from its posterior, with h linearised about each particle's own mean."""
-        prior, d = self._system.prior, x.shape[1]
+        prior, draws = self._system.prior, rng.standard_normal(x.shape)
         mean = self._move(x, t) if t else np.broadcast_to(prior.mean, x.shape)
         root = self._at(t).root[0] if t else prior.root
         errors = self._white_errors(y, mean, t)[0]
-        probes = mean if self._functions else mean[:1]  # a linear h has one slope for all
-        step = 1e-3 if self._functions else 1.0
+        inverse, pull, log_shrink = self._noise_posterior(y, mean, root, errors, t)
+        z = ((pull + draws)[:, None] @ inverse)[:, 0]
+        new, log_ratio = mean + z @ root, (draws**2 - z**2).sum(axis=1) / 2 + log_shrink
+        return new, self.log_observation(y, new, t) + log_ratio
+
+    def _noise_posterior(
+        self, y: Array, mean: Array, root: Array, errors: Array, t: int
+    ) -> tuple[Array, Array, Array]:
+        """For the precision LLᵀ of z given y: L⁻¹, Lᵀ times the mean, and ln det L⁻¹."""
+        # A linear h has one slope for all particles.
+        probes, step = (mean, 1e-3) if self._functions else (mean[:1], 1.0)
         sides = [[self._white_errors(y, probes + s * r, t)[0] for s in (-step, step)] for r in root]
         slopes = np.stack([(low - high) / (2 * step) for low, high in sides], axis=1)
-        L = np.linalg.cholesky(np.eye(d) + slopes @ slopes.swapaxes(1, 2))
-        inverse, draws = np.linalg.inv(L), rng.standard_normal(x.shape)
+        inverse = np.linalg.inv(
+            np.linalg.cholesky(np.eye(len(root)) + slopes @ slopes.swapaxes(1, 2))
+        )
         pull = (inverse @ slopes @ errors[..., None])[..., 0]
-        z = ((pull + draws)[:, None] @ inverse)[:, 0]
-        log_ratio = (draws**2 - z**2).sum(axis=1) / 2 - np.log(np.einsum("nii->ni", L)).sum(axis=1)
-        new = mean + z @ root
-        return new, self.log_observation(y, new, t) + log_ratio
+        return inverse, pull, np.log(np.einsum("nii->ni", inverse)).sum(axis=1)
 
     def _at(self, t: int) -> Window:
         return self._system.window(t, 1, None, {})

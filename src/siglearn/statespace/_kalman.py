@@ -187,11 +187,13 @@ class KalmanFilter(GaussianFilter[System]):
             N = linalg.solve_discrete_lyapunov((F @ L).conj().T, H.conj().T @ weights)
         except (ValueError, linalg.LinAlgError):
             raise InputError(
-                "This model has no steady state: some state does not decay, and is either not "
-                "observed or not driven by noise."
+                "This model has no steady state, or is too near to having none: some state does "
+                "not decay, and is either hardly observed or hardly driven by noise."
             ) from None
         cov = L @ P @ L.conj().T + K @ R @ K.conj().T
-        return SteadyState(predicted_cov=P, cov=cov, smoothed_cov=P - P @ N @ P, gain=K)
+        smoothed = P - P @ N @ P
+        np.fill_diagonal(smoothed, np.maximum(smoothed.diagonal().real, 0))
+        return SteadyState(predicted_cov=P, cov=cov, smoothed_cov=smoothed, gain=K)
 
     def _in_force(self) -> dict[str, Any]:
         suffix = "_" * self.__sklearn_is_fitted__()

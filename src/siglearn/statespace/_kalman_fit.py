@@ -5,6 +5,7 @@ first state on a constant. The smoother gives the expected moments of each one's
 them follow both the EM step and the exact gradient of the likelihood.
 """
 
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import pairwise
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, optimize
 
-from siglearn.core.errors import InputError
+from siglearn.core.errors import InputError, RankWarning
 from siglearn.core.iteration import Monitor
 from siglearn.core.typing import Array
 from siglearn.statespace._passes import prior_state, run_smoother
@@ -27,6 +28,7 @@ _EQUATIONS = (
     ("observation", "feedthrough", "observation_cov"),
     ("initial_mean", "", "initial_cov"),
 )
+_NOISES = {"transition_cov", "observation_cov"}
 _WARM_UP = 10
 
 
@@ -72,6 +74,18 @@ class _Chart:
         self.free = (np.tri(r) if form == 2 else np.eye(r)).astype(bool) & (self.cov_name in learn)
         self.unit = np.sqrt(max(found.n, 1))
         self.sizes = r * self.G.shape[1], int(self.free.sum() if form else self.free.any())
+
+    def check_freedom(self) -> None:
+        """Weights move only within the noise, which suits a transition's fixed rows alone."""
+        for name in self.centre:
+            message = (
+                f"{name} can be learned only along directions in which {self.cov_name} has noise. "
+                f"Give {self.cov_name} small positive variances."
+            )
+            if not self.B.size:
+                raise InputError(message)
+            if self.B.shape[1] < len(self.B) and name != "transition":
+                warnings.warn(message, RankWarning, stacklevel=4)
 
     def unpack(self, x: Array) -> tuple[Array, Array]:
         """Θ and C."""
@@ -143,6 +157,8 @@ class Learner:
             c: 2 if given[c] is None else min(np.ndim(given[c]), 2) for *_, c in _EQUATIONS
         }
         self.point = self._evaluate(self._start(given, system))
+        for chart in self._charts():
+            chart.check_freedom()
 
     def _start(self, given: Mapping[str, Any], system: System) -> dict[str, Array]:
         F, Q, _, H, R = (stack[0] if len(stack) == 1 else stack for stack in system.stacks[:5])
@@ -185,6 +201,7 @@ class Learner:
         if "initial_mean" in self.learn and given["initial_mean"] is None:
             first = self.y[(~np.isnan(self.y)).argmax(axis=0), np.arange(self.y.shape[1])]
             guesses["initial_mean"] = linalg.pinv(system.stacks.H[0]) @ np.nan_to_num(first)
+        self.scales = {name: guesses[name].diagonal() for name in self.learn & _NOISES}
         start |= {k: v for k, v in guesses.items() if k in self.learn and given[k] is None}
         return {name: value.astype(system.dtype) for name, value in start.items()}
 
@@ -220,18 +237,43 @@ class Learner:
         """Climb until the monitor stops, and return all the parameters."""
         if solver == "em" and self.stationary and self.learn.intersection(_EQUATIONS[0]):
             raise InputError("EM cannot learn the transition under init='stationary'. Use 'lbfgs'.")
-        stopped = False
-        while not stopped:
-            before, warming = (
-                self.point.log_likelihood,
-                solver == "lbfgs" and monitor.n_iter < _WARM_UP,
-            )
+        self._climb(solver, monitor)
+        while monitor.converged and self._revive():
+            monitor.converged = False
+            if monitor.n_iter < monitor.max_iter:
+                self._climb(solver, monitor)
+        return self.point.parameters
+
+    def _climb(self, solver: str, monitor: Monitor) -> None:
+        warm = monitor.n_iter + _WARM_UP * (solver == "lbfgs")
+        while True:
+            before = self.point.log_likelihood
             self._em_step()
             gain = (self.point.log_likelihood - before) / len(self.y)
-            stopped = monitor.stops(self.point.log_likelihood, np.inf if warming else gain)
-            if not stopped and solver == "lbfgs" and monitor.n_iter == _WARM_UP:
-                stopped = self._lbfgs(monitor)
-        return self.point.parameters
+            if monitor.stops(self.point.log_likelihood, np.inf if monitor.n_iter < warm else gain):
+                return
+            if monitor.n_iter == warm and self._lbfgs(monitor):
+                return
+
+    def _revive(self) -> bool:
+        """Near zero, a variance has no slope even if it should grow. Try it at larger sizes."""
+        start = self.point
+        for name, scales in sorted(self.scales.items()):
+            variances = self.point.parameters[name].diagonal().real
+            faint = np.flatnonzero((variances > 0) & (variances < 1e-3 * scales))
+            for i in faint if self.forms[name] else faint[:1]:
+                cov, which = self.point.parameters[name], np.arange(len(scales)) == i
+                for size in scales[i] * np.array([1e-2, 1e-4, 1e-6]):
+                    gains = np.where(
+                        which | (not self.forms[name]), (size / variances[i]) ** 0.5, 1
+                    )
+                    with suppress(InputError):
+                        new = self._evaluate(
+                            self.point.parameters | {name: cov * np.outer(gains, gains)}
+                        )
+                        if new.log_likelihood > self.point.log_likelihood + 1e-4:
+                            self.point = new
+        return self.point is not start
 
     def _em_step(self) -> None:
         parameters = dict(self.point.parameters)

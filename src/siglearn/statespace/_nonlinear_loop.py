@@ -10,7 +10,7 @@ import numpy as np
 
 from siglearn.core.compiled import compiled
 from siglearn.core.typing import Array
-from siglearn.core.vectors import all_finite, copy, fill
+from siglearn.core.vectors import all_finite, copy, energy, fill
 from siglearn.statespace._functions import Function
 from siglearn.statespace._loops import Trace, add_sources, at, log_density, record
 from siglearn.statespace._roots import gram, roots_of
@@ -45,10 +45,19 @@ class Probe(NamedTuple):
 
 
 @compiled
-def _place(probe: Probe, m: Array, U: Array) -> None:
+def _place(probe: Probe, m: Array, U: Array, y: Array, R: Array) -> None:
     d, points = m.size, probe.points
     for i in range(len(points)):
         copy(points[i], m)
+    # Where values dwarf their deviations, a small step in any state is lost in their rounding.
+    coarseness = 0.0
+    for i in range(d):
+        variance = energy(U[: i + 1, i])
+        if variance > 0:
+            coarseness = max(coarseness, abs(m[i]) / np.sqrt(variance))
+    for a in range(y.size):
+        if R[a, a] > 0 and not np.isnan(y[a]):
+            coarseness = max(coarseness, abs(y[a]) / np.sqrt(R[a, a]))
     for i in range(d):
         probe.widths[i] = 1.0
         if probe.way == SIGMA_POINTS:
@@ -56,12 +65,11 @@ def _place(probe: Probe, m: Array, U: Array) -> None:
                 points[1 + i, j] += probe.radius * U[i, j]
                 points[1 + d + i, j] -= probe.radius * U[i, j]
         elif probe.way == DIFFERENCES:
-            variance = 0.0
-            for c in range(i + 1):
-                variance += U[c, i] ** 2
+            variance = energy(U[: i + 1, i])
             # Rounding grows with the state's size, and a function may bend within its deviation.
             size = max(abs(m[i]), np.sqrt(variance)) or 1.0
             step = 6e-6 * size * max(np.sqrt(variance) / size, 1e-3) ** (2 / 3)
+            step = max(step, np.sqrt(variance) * min(1e-10 * coarseness, 1.0))
             points[1 + i, i], points[1 + d + i, i] = m[i] + step, m[i] - step
             probe.widths[i] = points[1 + i, i] - points[1 + d + i, i]
 
@@ -172,7 +180,7 @@ def run_pass(
     W, reading = np.zeros((2 * len(U), U.shape[1])), np.zeros(y.shape[1])
     for t in range(len(y)):
         if t or not first:
-            _place(moves, m, U)
+            _place(moves, m, U, y[t], R[at(R, t)])
             for i in range(1 if moves.way == GIVEN else len(moves.points)):
                 value = f(moves.points[i], u[t])
                 if value.size != m.size:
@@ -184,7 +192,7 @@ def run_pass(
             if fault:
                 return t, TRANSITION if fault == 1 else INDEFINITE, False
             _predict(moves, m, U, W, trace, t)
-        _place(sees, m, U)
+        _place(sees, m, U, y[t], R[at(R, t)])
         for i in range(1 if sees.way == GIVEN else len(sees.points)):
             if not _store(sees, i, h(sees.points[i], u[t])):
                 return t, OBSERVATION, True

@@ -100,6 +100,10 @@ class ParticleFilter(CloudFilter[Any, ParticleEstimates]):
         rows, model, state = self._from_prior(y)
         if check_choice("method", method, METHODS) in ("backward", "marginal"):
             require(model, "log_transition", needed_by=f"method={method!r}")
+        if self.move == "gaussian" and method != "marginal":
+            raise InputError(
+                "move='gaussian' leaves particles no ancestors. Use method='marginal'."
+            )
         lag, size = check_integer("lag", lag, 0), 2 * state["particles"].size + 2 * self.n_particles
         check_memory(8 * len(rows) * size, "Keeping every particle", "Lower n_particles.")
         history: list[Generation] = []

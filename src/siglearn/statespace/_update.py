@@ -63,7 +63,7 @@ def decorrelate(
         if s.r[a] == 0:
             s.slack[a] = 1e-9 * abs(s.e[a])
             for i in range(n):
-                s.slack[a] += 1e-9 * abs(H[seen[a], i] * m[i])
+                s.slack[a] += 1e-9 * abs(H[seen[a], i] * m[i]) + 1e-11 * abs(m[i])
         for b in range(a if correlated else 0):
             s.e[a] -= s.L[a, b] * s.e[b]
     return k

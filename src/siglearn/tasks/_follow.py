@@ -31,7 +31,6 @@ def follow(
     name: str, clock: Array, y: Array, models: Sequence[str], season: float | None, causal: bool
 ) -> Followed:
     """Estimate the signal at every time. Those to forecast come last, as gaps."""
-    y = np.where(np.r_[False, (np.diff(clock) == 0) & (np.diff(y) == 0)], np.nan, y)
     seen = np.flatnonzero(~np.isnan(y))
     if (whole := _fit(clock, y, seen, models, season)) is None:
         raise InputError(
@@ -39,13 +38,15 @@ def follow(
         )
     trend, step = whole
     if not causal:
+        y = _once(clock, y)
         curve = _curve(trend, step, clock, y, False)
         return Followed(trend, step, curve, _outliers(trend, step, clock, y, curve.surprise))
     # Until a model can be fitted, the estimate is the latest measurement, of unknown accuracy.
     latest = np.maximum.accumulate(np.where(np.isnan(y), 0, np.arange(len(y))))
     curve = Curve(y[latest], *np.full((3, len(y)), np.nan))
     for n_known, rows in _stages(seen, _FIRST_FIT, len(y)):
-        if fitted := _fit(clock, y, seen[:n_known], models, season):
+        varies = np.ptp(y[seen[:n_known]]) > 0  # a flat past would promise no error at all
+        if varies and (fitted := _fit(clock, y, seen[:n_known], models, season)):
             found = _curve(*fitted, clock[: rows.stop], y[: rows.stop], True)
             for column, part in zip(curve, found, strict=True):
                 column[rows] = part[rows]
@@ -56,17 +57,19 @@ def label_regimes(X: Array, n_regimes: int, by_spread: bool, causal: bool) -> tu
     """Each row's regime, numbered by the first column's mean or spread, and its probability."""
     from siglearn.hmm import GaussianHMM
 
-    seen, fewest = np.flatnonzero(~np.isnan(X).any(axis=1)), 5 * n_regimes
+    seen, fewest = np.flatnonzero(~np.isnan(X).all(axis=1)), 5 * n_regimes
     if len(seen) < fewest:
         raise InputError(
-            f"--regimes {n_regimes} needs {fewest} whole rows, and there are {len(seen)}."
+            f"--regimes {n_regimes} needs {fewest} measured rows, and there are {len(seen)}."
         )
     labels, chances = np.full((2, len(X)), np.nan)
     for n_known, rows in (
         _stages(seen, fewest, len(X)) if causal else [(len(seen), slice(0, len(X)))]
     ):
         hmm = GaussianHMM(n_regimes, covariance_type="diag", n_init=4, random_state=0)
-        hmm.fit(X[: seen[n_known - 1] + 1])
+        if np.isnan(past := X[: seen[n_known - 1] + 1]).all(axis=0).any():
+            continue
+        hmm.fit(past)
         probs = (hmm.filter if causal else hmm.smooth)(X[: rows.stop]).probs
         states = probs.argmax(axis=1) if causal else hmm.decode(X)
         ranks = (hmm.covariances_ if by_spread else hmm.means_)[:, 0].argsort().argsort()
@@ -95,8 +98,17 @@ def _fit(
     rows = slice(seen[-FITTED_ROWS:][0], seen[-1] + 1)
     step = typical_step(clock[rows])
     steps, period = _steps(clock[rows], step), None if season is None else season / step
-    trend = fit_trend(steps, y[rows], models, period)
+    trend = fit_trend(steps, _once(clock[rows], y[rows]), models, period)
     return None if trend is None else (trend, step)
+
+
+def _once(clock: Array, y: Array) -> Array:
+    """If every repeated time repeats its value, the rows are copies, and would suggest no noise."""
+    seen = np.flatnonzero(~np.isnan(y))
+    again = np.diff(clock[seen]) == 0
+    if np.diff(y[seen])[again].any():
+        return y
+    return np.where(np.isin(np.arange(len(y)), seen[1:][again]), np.nan, y)
 
 
 def _steps(clock: Array, step: float) -> Array:

@@ -60,6 +60,10 @@ class Series(NamedTuple):
         if unit:
             return number * _SECONDS[unit]
         step = typical_step(self.clock[:10])
+        if np.diff(self.clock).max() > 1.5 * step and step == _DAY and number == 5:
+            raise InputError(
+                "--season 5 would be five calendar days. For a week, pass 7d; else 5d."
+            )
         months = round(12 * step / _SECONDS["y"])  # calendar months are of unequal length
         whole = months and abs(12 * step / _SECONDS["y"] - months) < 0.05 * months
         return number * (months * _SECONDS["y"] / 12 if whole else step)
@@ -123,10 +127,15 @@ def read_series(
     if (repeats := np.diff(times.values[order]) == 0).any():
         if repeats.all():
             raise InputError(f"Every row has the same {clock!r}. Choose another --time.")
+        if time is None and falls.any() and repeats.mean() > 0.5:
+            raise InputError(
+                f"The column {clock!r} goes back and mostly repeats, so it may not be the time. "
+                "Pass --time with its name if it is, or --time none to take the rows as they stand."
+            )
         row = chunk.rows[order[1:][repeats][0]]
         table.notes.append(
             f"{repeats.sum():,} row(s) repeat a time, such as row {row}. "
-            "They were taken as further measurements of that moment, or once if they are equal. If "
+            "They were taken as further measurements of that moment, unless all are copies. If "
             "the table holds several series, track each apart."
         )
     values = {}

@@ -127,7 +127,7 @@ def describe_track(
             f"Noise levels were fitted to at most the latest {FITTED_ROWS:,} measurements."
         )
     regimes = []
-    for label in range(0 if labels is None else int(np.nanmax(labels)) + 1):
+    for label in range(0 if labels is None else int(np.fmax.reduce(labels, initial=-1)) + 1):
         rows = np.asarray(labels)[:n] == label
         parts = {name: y[rows & ~np.isnan(y)] for name, y in series.values.items()}
         moments = {

@@ -169,10 +169,13 @@ def _maximize(
     (F, Q), kf = structure.matrices(steps), structure.filter(season_size)
     rows = np.flatnonzero(~np.isnan(z))[structure.n_states :]
 
+    # A drift matters as long as it adds up to anything over the whole span.
+    lowest = min(_LOWEST, -(2 * structure.order - 1) * np.log(steps.sum() + 1) - 10)
+
     def evaluate(logs: Array) -> tuple[Array, Array]:
         """The variances in those ratios at their best common factor, and each row's cost."""
         logs = logs - logs.max()
-        shares = softmax(np.r_[max(logs[0], -_HIGHEST), logs[1:].clip(_LOWEST)])
+        shares = softmax(np.r_[max(logs[0], -_HIGHEST), logs[1:].clip(lowest)])
         found = kf.filter(
             z, transition=F, transition_cov=_mix(shares[1:], Q), observation_cov=shares[0]
         )
@@ -187,11 +190,11 @@ def _maximize(
         """Try each of some variances over its whole range, since the surface has plateaus."""
         for place in places:
             free, top = np.arange(len(logs)) == place, np.delete(logs, place).max()
-            trials = (np.where(free, top + x, logs) for x in np.linspace(_LOWEST, _HIGHEST, 16))
+            trials = (np.where(free, top + x, logs) for x in np.arange(_HIGHEST, lowest - 4, -4))
             logs = min([logs, *trials], key=cost)
         return logs
 
-    n, quiet = len(Q) + 1, np.r_[0, [_LOWEST] * len(Q)]
+    n, quiet = len(Q) + 1, np.r_[0, [lowest] * len(Q)]
     if n == 2:
         rough = scan(quiet, 1)[1]
         options: dict[str, Any] = {"xatol": 1e-6}
