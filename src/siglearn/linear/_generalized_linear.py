@@ -57,7 +57,7 @@ class GeneralizedLinearModel(LinearRegressor):
     fit_intercept : bool
     step_size : float
         In `partial_fit`, row n moves the coefficients by step_size (n + 10)^(−3/4) (y − A′(t)) x.
-        For counts whose rate at x = 0 is above 4, that shrinks in proportion.
+        For counts whose rate r at x = 0 is above 4, that is divided by r − 3.
     max_iter : int
     tol : float
         On the relative length of a Newton step.
@@ -252,7 +252,7 @@ def _delta_rule(
         n += 1
         mu = step_size * (n + 10.0) ** -0.75
         if family == 2:  # the curvature is the rate, so large counts need small steps
-            mu /= max(np.exp(x[-1].real) / 4, 1.0)
+            mu /= max(np.exp(x[-1].real) - 3, 1.0)
         error = mu * weights[i] * (y[i] - mean)
         add_scaled_conj(coef, error, X[i])
         scale(coef, 1 / (1 + mu * alpha / n))
