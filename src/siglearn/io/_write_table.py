@@ -2,11 +2,24 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TextIO
 
-from siglearn.core.typing import Array
+from siglearn.core.typing import Array, FilePath
 from siglearn.io._cells import is_plain_number, spell
+from siglearn.io._output import atomic_output
+
+
+@contextmanager
+def csv_output(path: FilePath) -> Iterator[TextIO]:
+    """Standard output for "-", and otherwise a file that appears whole or not at all."""
+    if path == "-":
+        yield sys.stdout
+        return
+    with atomic_output(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as f:
+        yield f
 
 
 def write_rows(file: TextIO, columns: Iterable[Array | Sequence[str]]) -> None:

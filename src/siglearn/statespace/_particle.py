@@ -209,8 +209,7 @@ class ParticleFilter(CloudFilter[Any, ParticleEstimates]):
 
 
 def _sample_transition(model: Any, rng: np.random.Generator, x: Array, t: int) -> Array:
-    if getattr(model, "sample_transition", None) is None:
-        require(model, "sample_transition", needed_by=f"Step {t}")
+    require(model, "sample_transition", needed_by=f"Step {t}")
     return as_particles("sample_transition", model.sample_transition(rng, x, t), x.shape)
 
 

@@ -1,6 +1,5 @@
 """Running a saved model down a table, in memory that does not grow with it."""
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, TextIO
@@ -19,7 +18,7 @@ from siglearn.io._output import atomic_output, check_distinct
 from siglearn.io._read_table import all_columns, as_names, open_table
 from siglearn.io._table import CellError, Chunk, Table, listing
 from siglearn.io._text_table import TextFormat
-from siglearn.io._write_table import write_rows
+from siglearn.io._write_table import csv_output, write_rows
 from siglearn.tasks._apply_result import ApplyResult, Tally
 from siglearn.tasks._notes import warnings_as_notes
 from siglearn.tasks._runners import Answers, ForecastRunner, count, is_supervised, runner_for
@@ -89,10 +88,7 @@ def apply(
     with ExitStack() as stack:
         # The model is replaced last, so a job that was stopped can simply be run again.
         model_file = stack.enter_context(atomic_output(model)) if update and not piped else None
-        file: TextIO = sys.stdout
-        if output != "-":
-            temporary = stack.enter_context(atomic_output(output))
-            file = stack.enter_context(temporary.open("w", encoding="utf-8", newline=""))
+        file = stack.enter_context(csv_output(output))
         report_file = None if report is None else stack.enter_context(atomic_output(report))
         opened = stack.enter_context(open_table(table, TextFormat(**text_format), live=piped))
         stack.enter_context(warnings_as_notes(opened.notes))

@@ -1,9 +1,8 @@
 """Smoothing the series in a table, filling their gaps and forecasting them."""
 
-import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any, Literal, TextIO
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from siglearn.core.typing import Array, FilePath
 from siglearn.io._output import atomic_output, check_distinct
 from siglearn.io._read_table import as_names, open_table
 from siglearn.io._text_table import TextFormat
-from siglearn.io._write_table import write_rows
+from siglearn.io._write_table import csv_output, write_rows
 from siglearn.tasks._follow import Followed, follow, label_regimes
 from siglearn.tasks._notes import warnings_as_notes
 from siglearn.tasks._series import Series, read_series, typical_step
@@ -105,10 +104,7 @@ def track(
     check_distinct([path for path in (output, report) if path not in (None, "-")], [table])
 
     with ExitStack() as stack:
-        file: TextIO = sys.stdout
-        if output != "-":
-            temporary = stack.enter_context(atomic_output(output))
-            file = stack.enter_context(temporary.open("w", encoding="utf-8", newline=""))
+        file = stack.enter_context(csv_output(output))
         report_file = None if report is None else stack.enter_context(atomic_output(report))
         with open_table(table, TextFormat(**text_format)) as opened:
             wanted = None if columns is None else as_names(columns)
