@@ -50,7 +50,7 @@ def test_any_model_with_gaps_and_controls(form, dtype, seed, d, k, varies):
     )
 
 
-@pytest.mark.parametrize(("d", "dtype"), [(4, float), (17, float), (16, complex)])
+@pytest.mark.parametrize(("d", "dtype"), [(4, float), (6, float), (17, float), (16, complex)])
 @pytest.mark.parametrize("rank", [None, 1])
 def test_the_unrolled_and_the_large_loops(d, dtype, rank):
     model = random_model(1, d, 3, dtype)

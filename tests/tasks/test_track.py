@@ -263,3 +263,10 @@ def test_sensors_that_take_turns_can_have_regimes():
     y = 5 * high + np.random.default_rng(0).standard_normal(200)
     frame = pd.DataFrame({"a": y, "b": -y}).mask(np.arange(200)[:, None] % 2 == [0, 1])
     assert np.mean(track(frame, regimes=2, model="level")[1]["regime"] == high) > 0.98
+
+
+@pytest.mark.parametrize("season", [5, 10])
+def test_a_season_with_no_unit_on_uneven_dates_says_how_it_was_read(season):
+    frame = wander(1, 60)[1].assign(date=pd.bdate_range("2024-01-01", periods=60))
+    notes = track(frame, season=season, model="level")[0].notes
+    assert any(f"taken as {season} day(s), not as rows" in note for note in notes)

@@ -40,7 +40,7 @@ class Series(NamedTuple):
             return ("row" if self.time is None else f"unit of {self.time!r}"), 1.0
         return ("day", _DAY) if typical_step(self.clock[:10]) > 0.9 * _DAY else ("second", 1.0)
 
-    def duration(self, text: str | float) -> float:
+    def duration(self, text: str | float, notes: list[str]) -> float:
         """The length of a season, on the clock."""
         match = re.fullmatch(r"([0-9.]*(?:e[-+]?[0-9]+)?) *([a-z]*)", str(text).strip().lower())
         word = match[2] if match else "?"
@@ -60,9 +60,12 @@ class Series(NamedTuple):
         if unit:
             return number * _SECONDS[unit]
         step = typical_step(self.clock[:10])
-        if np.diff(self.clock).max() > 1.5 * step and step == _DAY and number == 5:
-            raise InputError(
-                "--season 5 would be five calendar days. For a week, pass 7d; else 5d."
+        if np.diff(self.clock).max() > 1.5 * step:
+            name, length = self.unit
+            notes.append(
+                f"The dates are uneven, so --season {text} was taken as "
+                f"{number * step / length:.6g} {name}(s), not as rows. For another length, give a "
+                "unit, as in 7d."
             )
         months = round(12 * step / _SECONDS["y"])  # calendar months are of unequal length
         whole = months and abs(12 * step / _SECONDS["y"] - months) < 0.05 * months

@@ -176,7 +176,7 @@ def _objective(objective: Array) -> Section:
     steps = np.arange(1, len(objective) + 1)
     figure = curves({"Objective": objective}, steps, xlabel="Iteration", ylabel="Objective")
     figure.axes[0].lines[0].set_marker("o")
-    return Section("Learning curve", "What the fit minimises, after each iteration.", figure)
+    return Section("Learning curve", "What the fit optimises, after each iteration.", figure)
 
 
 def _search(model: Any) -> Section:

@@ -61,7 +61,7 @@ def track(
     model : {"auto", "level", "velocity", "trend", "acceleration"}
         What wanders; in a trend, both level and velocity do. ``"auto"`` takes the best by AIC.
     season : number, str or None
-        The length of a cycle: in the units of a numeric time, and otherwise in rows or as
+        The length of a cycle: in the units of a numeric time, and otherwise in typical steps or as
         ``"24h"``, ``"7d"``, ``"1y"`` and the like.
     forecast : int
         How many typical steps to add at the end.
@@ -110,7 +110,7 @@ def track(
             wanted = None if columns is None else as_names(columns)
             series = read_series(opened, wanted, time, time_format, as_names(keep), progress)
         stack.enter_context(warnings_as_notes(opened.notes))
-        period = None if season is None else _period(series, season)
+        period = None if season is None else _period(series, season, opened.notes)
         try:
             ahead, stamps = series.times.after(forecast, typical_step(series.clock))
         except (OverflowError, ValueError):
@@ -147,8 +147,8 @@ def track(
     return result
 
 
-def _period(series: Series, season: str | float) -> float:
-    period, clock = series.duration(season), series.clock
+def _period(series: Series, season: str | float, notes: list[str]) -> float:
+    period, clock = series.duration(season, notes), series.clock
     if period < 1.96 * typical_step(clock):
         raise InputError(
             f"--season {season} is shorter than two steps, so the rows cannot show it."
