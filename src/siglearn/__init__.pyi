@@ -1,10 +1,14 @@
 from . import adaptive as adaptive
+from . import convex as convex
 from . import datasets as datasets
 from . import hmm as hmm
 from . import io as io
+from . import kernel_machines as kernel_machines
+from . import kernels as kernels
 from . import linear as linear
 from . import operators as operators
 from . import plot as plot
+from . import sparse as sparse
 from . import statespace as statespace
 from . import stats as stats
 from . import tasks as tasks

@@ -1,1 +1,5 @@
-"""Losses and solvers that the methods share. Nothing here is public."""
+"""Convex sets, losses and penalties, and the solvers that combine them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
