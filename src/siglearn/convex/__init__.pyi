@@ -1,0 +1,1 @@
+from ._threshold import threshold as threshold

@@ -5,12 +5,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
 
 from siglearn.core.errors import InputError
-from siglearn.core.estimator import BatchEstimator
 from siglearn.core.parameters import check_flag, check_memory
-from siglearn.core.tables import check_rows, check_target, check_values, check_weights, r_squared
+from siglearn.core.regressor import LinearModel, each_target
+from siglearn.core.tables import check_rows, check_target, check_values, check_weights
 from siglearn.core.typing import Array
 from siglearn.stats._summary import Summary, column_norms
 
@@ -87,18 +86,8 @@ class Estimate(NamedTuple):
     dof: float
 
 
-class LinearRegressor(RegressorMixin, BatchEstimator):
-    """A regressor that learns ``coef_`` and ``intercept_``."""
-
-    fit_intercept: bool
-    coef_: Array
-    intercept_: Any
-
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The coefficient of determination R² of `predict`, for real or complex data."""
-        prediction = self.predict(X)
-        target = check_values("y", check_target(self, y, n_rows=len(prediction), several=True))
-        return r_squared(target, prediction, sample_weight)
+class LinearRegressor(LinearModel):
+    """A linear model of a dense table, perhaps of its conjugate too."""
 
     def _admit(self, X: Any, y: Any, sample_weight: ArrayLike | None, continues: bool) -> Data:
         check_flag("fit_intercept", self.fit_intercept)
@@ -117,13 +106,6 @@ class LinearRegressor(RegressorMixin, BatchEstimator):
         if hasattr(self, "conj_coef_"):
             values = values + rows.conj() @ self.conj_coef_.T
         return rows, values
-
-    def _import_state(self, state: dict[str, Any]) -> None:
-        super()._import_state(state)
-        if state:
-            shape = (*np.shape(self.intercept_), self.n_features_in_)
-            if self.coef_.shape != shape or not np.isfinite(self.coef_).all():
-                raise InputError(f"coef must be finite and of shape {shape}.")
 
 
 class SummaryRegressor(LinearRegressor):
@@ -261,8 +243,3 @@ class RegressorWithErrors(SummaryRegressor):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def each_target(values: Array, shape: tuple[int, ...]) -> Any:
-    """One value a target: an array, or a plain number if y had one dimension."""
-    return values if shape else values.item()

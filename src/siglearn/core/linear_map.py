@@ -1,0 +1,230 @@
+"""One face for dense matrices, sparse matrices and matrix-free operators."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator, aslinearoperator, lsmr
+
+from siglearn.core.arrays import as_floats, double_of
+from siglearn.core.errors import InputError
+from siglearn.core.tables import LARGEST, check_values
+from siglearn.core.typing import Array
+
+Product = Callable[[Array], Array]
+
+_BLOCK = 2**21  # numbers in a block of columns that is formed at once
+_EXACT_NORMS = 2**26  # an operator with more entries has its column norms estimated
+
+
+class LinearMap:
+    """A map A in double precision: ``A @ x`` and ``A.adjoint(y)``, of a vector or of columns.
+
+    ``matrix`` is the dense or the compressed-column matrix where there is one, and else None.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        dtype: np.dtype,
+        forward: Product,
+        backward: Product,
+        matrix: Any = None,
+    ) -> None:
+        self.shape, self.dtype, self.matrix = shape, double_of(dtype), matrix
+        self._forward, self._backward = forward, backward
+
+    @classmethod
+    def of_matrix(cls, matrix: Any) -> "LinearMap":
+        """Wrap a checked dense or compressed-column matrix."""
+        transposed = matrix.T
+
+        def backward(y: Array) -> Array:
+            return (transposed @ y.conj()).conj()
+
+        return cls(matrix.shape, matrix.dtype, matrix.__matmul__, backward, matrix)
+
+    def __matmul__(self, x: Array) -> Array:
+        return self._apply(self._forward, x)
+
+    def adjoint(self, y: Array) -> Array:
+        """Aᴴy."""
+        return self._apply(self._backward, y)
+
+    def _apply(self, product: Product, x: Array) -> Array:
+        # A real operator may drop imaginary parts, and a real matrix would be copied to complex.
+        if x.dtype.kind == "c" and self.dtype.kind != "c":
+            return product(x.real.copy()) + 1j * product(x.imag.copy())
+        return product(x)
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether ``matrix`` is an array."""
+        return isinstance(self.matrix, np.ndarray)
+
+    def select(self, indices: Array) -> "LinearMap":
+        """The map of some distinct columns."""
+        if self.matrix is not None:
+            return LinearMap.of_matrix(self.matrix[:, indices])
+
+        def forward(x: Array) -> Array:
+            whole = np.zeros((self.shape[1], *x.shape[1:]), x.dtype)
+            whole[indices] = x
+            return self @ whole
+
+        shape = (self.shape[0], len(indices))
+        return LinearMap(shape, self.dtype, forward, lambda y: self.adjoint(y)[indices])
+
+    def columns(self, indices: Array) -> Array:
+        """Some columns as a dense matrix. Without ``matrix``, each costs one product."""
+        if self.matrix is not None:
+            return self.matrix[:, indices] if self.is_dense else self.matrix[:, indices].toarray()
+        found = np.empty((self.shape[0], len(indices)), self.dtype, order="F")
+        for block, units in _unit_vectors(self.shape[1], indices, max(self.shape)):
+            found[:, block] = self @ units
+        return found
+
+    @cached_property
+    def column_norms(self) -> Array:
+        """The length of each column: for an operator of over 2²⁶ entries, to about 10%."""
+        if self.matrix is not None:
+            norm = np.linalg.norm if self.is_dense else sparse.linalg.norm
+            return norm(self.matrix, axis=0)
+        n, p = self.shape
+        if n * p > _EXACT_NORMS:
+            rng = np.random.default_rng(0)
+            probes = (self.adjoint(rng.choice([-1.0, 1.0], n)) for _ in range(64))
+            return np.sqrt(sum(abs(probe) ** 2 for probe in probes) / 64)
+        blocks = (units for _, units in _unit_vectors(min(n, p), np.arange(min(n, p)), max(n, p)))
+        if p <= n:
+            return np.concatenate([np.linalg.norm(self @ units, axis=0) for units in blocks])
+        return np.sqrt(sum(np.sum(abs(self.adjoint(units)) ** 2, axis=1) for units in blocks))
+
+    @cached_property
+    def norm(self) -> float:
+        """The largest singular value: exact for a small matrix, and else up to 2% too large."""
+        if self.is_dense and min(self.shape) <= 64:
+            return float(linalg.svdvals(self.matrix).max(initial=0))
+        x, previous = _probe(self.shape[1]), 0.0
+        for step in range(200):  # power iteration, which approaches from below
+            y = self @ x
+            if not (found := length(y)):
+                break
+            x = self.adjoint(y / found) / found
+            x /= length(x)
+            if step >= 20 and found - previous <= 1e-4 * found:
+                break
+            previous = found
+        return 1.02 * found
+
+    @cached_property
+    def row_gain(self) -> float | None:
+        """The c > 0 for which AAᴴ = cI, as with a sampled orthogonal transform, if there is one."""
+        y = _probe(self.shape[0])
+        back = self @ self.adjoint(y)
+        gain = float(np.vdot(y, back).real)
+        return gain if gain > 0 and length(back - gain * y) <= 1e-12 * gain else None
+
+    def least_squares(self, y: Array, x0: Array | None = None) -> Array:
+        """The shortest x that minimises ‖Ax − y‖; matrix-free, the one nearest to ``x0``."""
+        dtype, size = np.result_type(self.dtype, y), length(y)
+        if not (size and self.shape[1]):
+            return np.zeros(self.shape[1], dtype)
+        if self.is_dense:
+            cutoff = max(self.shape) * np.finfo(float).eps
+            return linalg.lstsq(self.matrix, y, cutoff, lapack_driver="gelsy")[0]
+        gain = length(self @ _probe(self.shape[1])) or 1.0  # LSMR's tests assume units near one
+        scaled = LinearOperator(
+            self.shape, lambda x: self @ x / gain, lambda r: self.adjoint(r) / gain, dtype=dtype
+        )
+        start = None if x0 is None else x0.astype(dtype) * (gain / size)
+        limits = {"atol": 1e-14, "btol": 1e-14, "conlim": 1e14, "maxiter": 1000 + min(self.shape)}
+        return lsmr(scaled, y.astype(dtype) / size, x0=start, **limits)[0] * (size / gain)
+
+
+def length(x: Array) -> float:
+    """The Euclidean norm of all the entries, without overflow or underflow."""
+    return float(linalg.norm(x.ravel(), check_finite=False))
+
+
+def inner(a: Array, b: Array) -> float:
+    """Re Σ aᵢ*bᵢ, the inner product under which complex vectors are real ones twice as long."""
+    return float(np.vdot(a, b).real)
+
+
+def is_operator(A: Any) -> bool:
+    """Whether A is matrix-free. PyLops's operators are no subclass of SciPy's."""
+    return hasattr(A, "matvec") and hasattr(A, "shape")
+
+
+def as_linear_map(name: str, A: Any) -> LinearMap:
+    """Check a dense matrix, a sparse one or an operator, and wrap it. Nothing is made dense."""
+    if isinstance(A, LinearMap):
+        return A
+    if not (is_operator(A) or sparse.issparse(A)):
+        A = as_floats(name, A)
+    if len(A.shape) != 2 or not min(A.shape):
+        raise InputError(f"{name} must be a matrix with rows and columns, but has shape {A.shape}.")
+    if is_operator(A):
+        return _wrap_operator(name, aslinearoperator(A))
+    if not sparse.issparse(A):
+        return LinearMap.of_matrix(check_values(name, A).astype(double_of(A.dtype), copy=False))
+    matrix = sparse.csc_array(A, dtype=double_of(A.dtype), copy=True)
+    matrix.sum_duplicates()
+    if (bad := ~(abs(matrix.data) <= LARGEST)).any():
+        at = int(np.argmax(bad))
+        column = np.searchsorted(matrix.indptr, at, "right") - 1
+        check_values(f"{name}[{matrix.indices[at]}, {column}]", np.asarray(matrix.data[at]))
+    return LinearMap.of_matrix(matrix)
+
+
+def _wrap_operator(name: str, operator: Any) -> LinearMap:
+    x, y = _probe(operator.shape[1]), _probe(operator.shape[0], seed=1)
+    dtype = double_of(np.dtype(operator.dtype))
+
+    def product(of_vector: Product, of_columns: Product) -> Product:
+        def apply(values: Array) -> Array:
+            # Both are copies: an operator may work in place, or reuse its output.
+            found = (of_vector if values.ndim == 1 else of_columns)(values.astype(dtype))
+            return np.array(found, np.promote_types(found.dtype, dtype))
+
+        return apply
+
+    forward = product(operator.matvec, operator.matmat)
+    backward = product(operator.rmatvec, operator.rmatmat)
+    try:
+        image, back = forward(x), backward(y)
+    except NotImplementedError as error:
+        raise InputError(f"The operator {name} needs both matvec and rmatvec.") from error
+    if not (np.isfinite(image).all() and np.isfinite(back).all()):
+        raise InputError(f"The operator {name} turns finite numbers into NaN or infinity.")
+    dtype = np.result_type(image, back)  # what it returns counts, whatever it declares
+    if dtype.kind == "c":  # real probes would pass a transpose that is not conjugated
+        y = y + 1j * _probe(len(y), seed=2)
+        back = backward(y)
+    # Comparing along the image itself makes both sides large, so a wrong scale cannot hide.
+    pairs = [(inner(y, image), inner(back, x)), (inner(image, image), inner(backward(image), x))]
+    for (left, right), size in zip(pairs, (length(image), length(image) ** 2), strict=True):
+        if abs(left - right) > 1e-3 * size:
+            raise InputError(
+                f"The rmatvec of {name} is not the adjoint of its matvec: for test vectors, "
+                f"⟨y, Ax⟩ is {left:.4g} and ⟨Aᴴy, x⟩ is {right:.4g}."
+            )
+    return LinearMap(operator.shape, dtype, forward, backward)
+
+
+def _probe(n: int, seed: int = 0) -> Array:
+    """A fixed unit vector that favours no direction."""
+    x = np.random.default_rng(seed).standard_normal(n)
+    return x / length(x)
+
+
+def _unit_vectors(n: int, indices: Array, longest: int) -> Iterator[tuple[slice, Array]]:
+    width = max(1, _BLOCK // longest)
+    for start in range(0, len(indices), width):
+        chosen = indices[start : start + width]
+        units = np.zeros((n, len(chosen)))
+        units[chosen, np.arange(len(chosen))] = 1
+        yield slice(start, start + width), units

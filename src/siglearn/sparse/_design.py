@@ -1,0 +1,105 @@
+"""A user's matrix or operator and targets, centred and weighted without being made dense."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from siglearn.core.arrays import double_of
+from siglearn.core.errors import InputError
+from siglearn.core.linear_map import LinearMap, as_linear_map, is_operator
+from siglearn.core.tables import check_table, check_weights
+from siglearn.core.typing import Array
+
+
+class Design(NamedTuple):
+    """The problem Ax ≈ y for each column y of Y. Rows carry the roots of their weights."""
+
+    A: LinearMap
+    Y: Array
+    weight: float  # of all the rows together: their number, if they have no weights
+    x_mean: Array
+    y_mean: Array
+
+
+class ShiftedSparse(LinearMap):
+    """``base`` − root·meanᵀ, for a compressed-column matrix ``base``."""
+
+    def __init__(self, base: Any, root: Array, mean: Array) -> None:
+        self.base, self.root, self.mean = base, root, mean
+        shifted = _shifted(LinearMap.of_matrix(base), root, mean)
+        super().__init__(base.shape, base.dtype, shifted.__matmul__, shifted.adjoint)
+        counts, rooted = np.diff(base.indptr), root[base.indices]
+        column = np.repeat(np.arange(len(mean)), counts)
+        stored = np.bincount(column, abs(base.data - rooted * mean[column]) ** 2, len(mean))
+        absent = (root @ root - np.bincount(column, rooted**2, len(mean))) * (counts < len(root))
+        self.column_norms = np.sqrt(stored + absent.clip(0) * abs(mean) ** 2)
+
+    def select(self, indices: Array) -> LinearMap:
+        return ShiftedSparse(self.base[:, indices], self.root, self.mean[indices])
+
+    def columns(self, indices: Array) -> Array:
+        return self.base[:, indices].toarray() - np.outer(self.root, self.mean[indices])
+
+
+def read_matrix(X: Any) -> LinearMap:
+    """Check X, with scikit-learn's messages for what is neither sparse nor an operator."""
+    plain = is_operator(X) or sparse.issparse(X) or isinstance(X, LinearMap)
+    return as_linear_map("X", X if plain else check_table(X))
+
+
+def make_design(
+    A: LinearMap, y: Array, sample_weight: ArrayLike | None, fit_intercept: bool
+) -> Design:
+    """Take out the weighted means if there is an intercept, and weight the rows."""
+    n, p = A.shape
+    Y = y.reshape(n, -1).astype(double_of(np.result_type(y, A.dtype)))
+    given = check_weights(sample_weight, n)
+    weights = np.ones(n) if given is None else given
+    if not (total := float(weights.sum())):
+        raise InputError("Every sample_weight is zero, so there is nothing to fit.")
+    root, share = np.sqrt(weights), weights / total
+    x_mean, y_mean = np.zeros(p), np.zeros(Y.shape[1])
+    if fit_intercept:
+        Y, y_mean = _centered(Y, share)
+    if A.is_dense:
+        matrix = A.matrix
+        if fit_intercept:
+            matrix, x_mean = _centered(matrix, share)
+        A = LinearMap.of_matrix(matrix if given is None else root[:, None] * matrix)
+    else:
+        if fit_intercept:
+            x_mean = A.adjoint(share).conj()
+        A = A if given is None else _weighted(A, root)
+        if fit_intercept and A.matrix is None:
+            A = _shifted(A, root, x_mean)
+        elif fit_intercept:
+            A = ShiftedSparse(A.matrix, root, x_mean)
+    return Design(A, root[:, None] * Y, total, x_mean, y_mean)
+
+
+def _centered(table: Array, share: Array) -> tuple[Array, Array]:
+    """Measured from a row first, so that a constant column becomes exactly zero."""
+    origin = table[share.argmax()]
+    moved = table - origin
+    offset = share @ moved
+    moved -= offset
+    return moved, origin + offset
+
+
+def _weighted(A: LinearMap, root: Array) -> LinearMap:
+    if A.matrix is not None:
+        return LinearMap.of_matrix((sparse.diags_array(root) @ A.matrix).tocsc())
+    return LinearMap(
+        A.shape, A.dtype, lambda x: (root * (A @ x).T).T, lambda y: A.adjoint((root * y.T).T)
+    )
+
+
+def _shifted(A: LinearMap, root: Array, mean: Array) -> LinearMap:
+    return LinearMap(
+        A.shape,
+        A.dtype,
+        lambda x: A @ x - np.multiply.outer(root, mean @ x),
+        lambda y: A.adjoint(y) - np.multiply.outer(mean.conj(), root @ y),
+    )
