@@ -64,6 +64,39 @@ class LinearMap:
         """Whether ``matrix`` is an array."""
         return isinstance(self.matrix, np.ndarray)
 
+    @property
+    def H(self) -> "LinearMap":
+        """The adjoint, as a map."""
+        if self.matrix is None:
+            return LinearMap(self.shape[::-1], self.dtype, self._backward, self._forward)
+        matrix = self.matrix.T.conj()
+        return LinearMap.of_matrix(matrix if self.is_dense else matrix.tocsc())
+
+    def scaled(self, rows: Array | None = None, columns: Array | None = None) -> "LinearMap":
+        """The map with its rows, its columns or both multiplied by real factors."""
+        if self.is_dense:
+            matrix = self.matrix if rows is None else rows[:, None] * self.matrix
+            return LinearMap.of_matrix(matrix if columns is None else matrix * columns)
+        left = np.ones(self.shape[0]) if rows is None else rows
+        right = np.ones(self.shape[1]) if columns is None else columns
+        if self.matrix is not None:
+            product = sparse.diags_array(left) @ self.matrix @ sparse.diags_array(right)
+            return LinearMap.of_matrix(product.tocsc())
+        return LinearMap(
+            self.shape,
+            self.dtype,
+            lambda x: (left * (self @ (right * x.T).T).T).T,
+            lambda y: (right * self.adjoint((left * y.T).T).T).T,
+        )
+
+    def gram(self) -> Array:
+        """AᴴA as a dense matrix, for a map with few columns."""
+        if self.matrix is not None:
+            product = self.matrix.T.conj() @ self.matrix
+            return product if self.is_dense else product.toarray()
+        blocks = _unit_vectors(self.shape[1], np.arange(self.shape[1]), max(self.shape))
+        return np.hstack([self.adjoint(self @ units) for _, units in blocks])
+
     def select(self, indices: Array) -> "LinearMap":
         """The map of some distinct columns."""
         if self.matrix is not None:
@@ -89,9 +122,10 @@ class LinearMap:
     @cached_property
     def column_norms(self) -> Array:
         """The length of each column: for an operator of over 2²⁶ entries, to about 10%."""
+        if self.is_dense:
+            return np.sqrt(np.einsum("ij,ij->j", self.matrix.conj(), self.matrix).real)
         if self.matrix is not None:
-            norm = np.linalg.norm if self.is_dense else sparse.linalg.norm
-            return norm(self.matrix, axis=0)
+            return sparse.linalg.norm(self.matrix, axis=0)
         n, p = self.shape
         if n * p > _EXACT_NORMS:
             rng = np.random.default_rng(0)

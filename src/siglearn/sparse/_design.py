@@ -63,19 +63,15 @@ def make_design(
     x_mean, y_mean = np.zeros(p), np.zeros(Y.shape[1])
     if fit_intercept:
         Y, y_mean = _centered(Y, share)
-    if A.is_dense:
-        matrix = A.matrix
-        if fit_intercept:
-            matrix, x_mean = _centered(matrix, share)
-        A = LinearMap.of_matrix(matrix if given is None else root[:, None] * matrix)
-    else:
-        if fit_intercept:
+        if A.is_dense:
+            matrix, x_mean = _centered(A.matrix, share)
+            A = LinearMap.of_matrix(matrix)
+        else:
             x_mean = A.adjoint(share).conj()
-        A = A if given is None else _weighted(A, root)
-        if fit_intercept and A.matrix is None:
-            A = _shifted(A, root, x_mean)
-        elif fit_intercept:
-            A = ShiftedSparse(A.matrix, root, x_mean)
+    if given is not None:
+        A = A.scaled(rows=root)
+    if fit_intercept and not A.is_dense:
+        A = _shifted(A, root, x_mean) if A.matrix is None else ShiftedSparse(A.matrix, root, x_mean)
     return Design(A, root[:, None] * Y, total, x_mean, y_mean)
 
 
@@ -86,14 +82,6 @@ def _centered(table: Array, share: Array) -> tuple[Array, Array]:
     offset = share @ moved
     moved -= offset
     return moved, origin + offset
-
-
-def _weighted(A: LinearMap, root: Array) -> LinearMap:
-    if A.matrix is not None:
-        return LinearMap.of_matrix((sparse.diags_array(root) @ A.matrix).tocsc())
-    return LinearMap(
-        A.shape, A.dtype, lambda x: (root * (A @ x).T).T, lambda y: A.adjoint((root * y.T).T)
-    )
 
 
 def _shifted(A: LinearMap, root: Array, mean: Array) -> LinearMap:
