@@ -85,8 +85,9 @@ def admm(
             own = own if np.isfinite(own) else first._value_after_prox(v)
             return own + second._value_after_prox(x), error
 
-        step = step_size or _natural_step(first, x)
-        x = alternate(first._prox, second._prox, x, monitor, judge, step, step_size is None)
+        x = alternate(
+            first._prox, second._prox, x, monitor, judge, _natural_step(first, x), step_size
+        )
         if not monitor.converged and isinstance(first, ConvexSet) and isinstance(second, ConvexSet):
             refuse_disjoint([first, second], x, monitor.max_iter)
     monitor.warn_if_early("admm")
@@ -126,17 +127,26 @@ def _with_predictions(
         near = split(pair)[0]
         return loss._value(near) + penalty._value_after_prox(near), error
 
-    step = step_size or float(np.mean(abs(loss.y))) / gain**2 or 1.0
+    natural = float(np.mean(abs(loss.y))) / gain**2 or 1.0
     start = join(x, loss.predict(x))
-    return split(alternate(consistent, separable, start, monitor, judge, step, not step_size))[0]
+    return split(alternate(consistent, separable, start, monitor, judge, natural, step_size))[0]
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def alternate(
-    first: Prox, second: Prox, x: Array, monitor: Monitor, judge: Judge, step: float, adapts: bool
+    first: Prox,
+    second: Prox,
+    x: Array,
+    monitor: Monitor,
+    judge: Judge,
+    natural: float,
+    step_size: float | None = None,
 ) -> Array:
-    """Run the iteration of `admm`. The multiplier is a subgradient of the second term at x."""
-    z, initial = np.zeros_like(x), step
+    """Run the iteration of `admm`, from a ``natural`` guess at the step unless one is fixed.
+
+    The multiplier is a subgradient of the second term at x.
+    """
+    z, step, adapts = np.zeros_like(x), step_size or natural, step_size is None
     reach = pull = 0.0  # the largest x and multiplier so far, for when either tends to zero
     next_change = 1
     while True:
@@ -149,10 +159,12 @@ def alternate(
             raise diverged("admm", monitor, None)
         reach, pull = max(reach, size), max(pull, force / step)
         primal = ratio(apart, max(size, 1e-4 * reach))
-        dual = ratio(moved, max(force, 1e-4 * pull * step))
-        settled = moved <= 8 * EPS * size and ((adapts and monitor.n_iter) or step >= initial)
-        # With no multiplier to speak of, x is minimising the first term alone.
-        dual = 0.0 if settled else (dual if pull else ratio(moved, max(size, 1e-4 * reach)))
+        dual = ratio(moved + EPS * size, max(force, 1e-4 * pull * step))
+        stretch = max(natural / step, 1)  # a tiny step must not pass for rest
+        if not pull:  # the second term has no say, so x is minimising the first alone
+            dual = ratio(stretch * (moved + EPS * size), max(size, 1e-4 * reach))
+        elif moved <= 8 * EPS * size and stretch < 1e6:
+            dual = 0.0
         if monitor.stops(*judge(v, x, z / step, max(primal, dual))):
             return x
         if adapts and monitor.n_iter >= next_change and max(primal, dual) > 1e-13:

@@ -94,7 +94,7 @@ def descend_coordinates(
     x = x.astype(np.result_type(x, gradient))
     stepper = _Stepper(loss, penalty, x, selection, rng)
     sweep = stepper.together if selection == "parallel" else stepper.compiled() or stepper.in_turn
-    first, start, gap = stepper.residual(x, gradient), stepper.measure(x), None
+    first, start, gap = stepper.residual(x, gradient), x, None
     while True:
         x = sweep(x, gradient)
         if isinstance(loss, LinearLoss):
@@ -107,7 +107,7 @@ def descend_coordinates(
         if not np.isfinite(objective + length(gradient)):
             raise diverged("coordinate_descent", monitor, None)
         residual, size = stepper.residual(x, gradient), stepper.measure(x)
-        error = max(ratio(residual, first), ratio(residual, size + start))
+        error = max(ratio(residual, first), ratio(residual, size + stepper.measure(start)))
         if bound is not None:
             gap = max(objective - bound, 0.0)
             error = ratio(gap, loss.at_zero or objective)
@@ -122,7 +122,7 @@ class _Stepper:
         self.loss, self.penalty, self.selection, self.rng = loss, penalty, selection, rng
         self.levels, self.size = elastic_levels(penalty, x), x.size
         self.A = self.b = None
-        self.is_known = True
+        self.is_known, self.is_probed = True, False
         if isinstance(loss, LinearLoss) and loss.A is not None:
             A, b = loss.least_squares_form()
             bends = loss.loss._curvature * A.column_norms**2
@@ -133,8 +133,11 @@ class _Stepper:
         elif isinstance(loss, L2Penalty):
             bends = loss.diagonal.ravel() if loss.full is None else loss.full.diagonal().real
         else:
-            bends, self.is_known = _probed_curvatures(loss, x), False
-        self.bends = np.where(bends > 0, bends, bends.max() or 1.0).reshape(x.shape)
+            bends, self.is_known, self.is_probed = _probed_curvatures(loss, x), False, True
+        self._keep(bends.reshape(x.shape))
+
+    def _keep(self, bends: Array) -> None:
+        self.bends = np.where(bends > 0, bends, bends.max() or 1.0)
 
     def measure(self, x: Array) -> float:
         """A length that does not depend on the units of the coordinates."""
@@ -178,7 +181,9 @@ class _Stepper:
 
             def by_gram(x: Array, gradient: Array) -> Array:
                 flat, typed = x.flatten(), np.ascontiguousarray(G, x.dtype)
-                sweep_gram(typed, gradient.flatten(), flat, levels[0], levels[1], self._order(), greedy)
+                sweep_gram(
+                    typed, gradient.flatten(), flat, levels[0], levels[1], self._order(), greedy
+                )
                 return flat.reshape(x.shape)
 
             return by_gram
@@ -220,6 +225,8 @@ class _Stepper:
 
     def together(self, x: Array, gradient: Array) -> Array:
         """All coordinates at once. That overshoots where they are coupled, so search the line."""
+        if self.is_probed:
+            self._keep(_probed_curvatures(self.loss, x).reshape(x.shape))
         if not np.isfinite(self.penalty._value(x)):
             return self._targets(x, gradient)
         targets = self._targets(x, gradient)

@@ -183,7 +183,7 @@ def descend(
             step /= 2
             if not step > 1e-150 * longest:
                 raise diverged("proximal_gradient", monitor, None)
-        residual = moved / step
+        residual = (moved + EPS * size) / step  # a shorter move would be lost in rounding
         first = first or residual
         if not np.isfinite(objective + size) or (not adapts and residual > 1e8 * first > 0):
             raise diverged("proximal_gradient", monitor, step_size)
@@ -197,7 +197,7 @@ def descend(
             pull = max(first, length(gradient))
             error = max(ratio(residual, pull), ratio(residual * max(step, longest), size + start))
         longest = max(longest, step) if adapts else longest
-        if residual * longest <= 8 * EPS * size and not isinstance(loss, Zero):
+        if residual * longest <= 32 * EPS * size:
             error = 0.0  # no arithmetic could do better
         if monitor.stops(objective, error):
             break
