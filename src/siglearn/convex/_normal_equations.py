@@ -16,7 +16,6 @@ class NormalEquations:
 
     def __init__(self, A: LinearMap) -> None:
         self.A, self.gain = A, A.row_gain
-        self.is_direct = A.is_dense or self.gain is not None
         if A.is_dense and self.gain is None:
             U, s, Vh = linalg.svd(A.matrix, full_matrices=False, check_finite=False)
             kept = s > max(A.shape) * EPS * s[0]
@@ -46,16 +45,36 @@ class NormalEquations:
         return x + change.reshape(x.shape)
 
     def within(self, x: Array, b: Array, radius: float) -> Array:
-        """The v nearest to x with ‖Av − b‖ ≤ radius, which must exist. It needs `is_direct`."""
+        """The v nearest to x with ‖Av − b‖ ≤ radius, which must exist."""
         residual = b - self.A @ x
         if (size := length(residual)) <= radius:
             return x
         if self.gain is not None:
             return x + self.A.adjoint(residual) * ((1 - radius / size) / self.gain)
+        if not self.A.is_dense:
+            return self.nearest(x, b, self._step_for(x, b, radius) if radius else np.inf)
         inside = self.U.adjoint(residual)
         slack = np.sqrt(max(radius**2 - length(residual - self.U @ inside) ** 2, 0))
         weight = shrinkage_weight(abs(inside), self.s, slack)
         return x + self.Vh.adjoint(inside * (self.s / (self.s**2 + weight)))
+
+    def _step_for(self, x: Array, b: Array, radius: float) -> float:
+        def excess(log_step: float) -> float:
+            return length(self.A @ self.nearest(x, b, np.exp(log_step)) - b) / radius - 1
+
+        # No step shortens the residual by more than the factor 1 + step·‖A‖².
+        low = np.log((length(self.A @ x - b) / radius - 1) / 2) - 2 * np.log(self.A.norm)
+        for high in low + np.arange(2.0, 40, 2):
+            if excess(high) <= 0:
+                return np.exp(brentq(excess, low, high, xtol=1e-10) if excess(low) > 0 else low)
+            low = high
+        return np.inf
+
+    def combination(self, v: Array) -> Array:
+        """The shortest u for which Aᴴu is nearest to v."""
+        if self.gain is not None:
+            return self.A @ v / self.gain
+        return self.U @ (self.Vh @ v / self.s) if self.A.is_dense else self.A.H.least_squares(v)
 
 
 def shrinkage_weight(sizes: Array, s: Array, radius: float) -> float:

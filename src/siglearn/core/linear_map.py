@@ -65,6 +65,11 @@ class LinearMap:
         return isinstance(self.matrix, np.ndarray)
 
     @property
+    def has_entries(self) -> bool:
+        """Whether columns can be read, and need no product."""
+        return self.matrix is not None
+
+    @property
     def H(self) -> "LinearMap":
         """The adjoint, as a map."""
         if self.matrix is None:

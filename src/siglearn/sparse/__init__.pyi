@@ -1,7 +1,17 @@
+from ._analysis import analysis_pursuit as analysis_pursuit
+from ._basis_pursuit import BasisPursuit as BasisPursuit
+from ._cosamp import CoSaMP as CoSaMP
+from ._dantzig import DantzigSelector as DantzigSelector
 from ._encode import sparse_encode as sparse_encode
 from ._exhaustive import sparsest_solutions as sparsest_solutions
+from ._group_lasso import GroupLasso as GroupLasso
 from ._guarantees import mutual_coherence as mutual_coherence
 from ._guarantees import recovery_guarantees as recovery_guarantees
+from ._hard_thresholding import IterativeHardThresholding as IterativeHardThresholding
+from ._lasso import Lasso as Lasso
+from ._lasso_path import lasso_path as lasso_path
+from ._message_passing import ApproximateMessagePassing as ApproximateMessagePassing
+from ._omp import OrthogonalMatchingPursuit as OrthogonalMatchingPursuit
 from ._patches import restore_patches as restore_patches
 from ._phase_transition import phase_transition as phase_transition
 from ._pulse_stream import recover_pulse_stream as recover_pulse_stream

@@ -20,6 +20,7 @@ class Solution(NamedTuple):
     x: Array
     monitor: Monitor
     dual_gap: float | None = None
+    divisor: float = 1.0  # of the objective and the gap, where the model's are means
 
 
 class SparseRegressor(LinearModel):
@@ -58,9 +59,11 @@ class SparseRegressor(LinearModel):
         worst.warn_if_early(type(self).__name__, self._remedy)
         n_iter = max(monitor.n_iter for monitor in monitors)
         histories = [
-            np.pad(m.objective, (0, n_iter - m.n_iter), "edge") for m in monitors if m.n_iter
+            np.pad(s.monitor.objective, (0, n_iter - s.monitor.n_iter), "edge") / s.divisor
+            for s in solutions
+            if s.monitor.n_iter
         ]
-        gaps = [solution.dual_gap for solution in solutions]
+        gaps = [s.dual_gap and s.dual_gap / s.divisor for s in solutions]
         return self._adopt(
             X,
             A.shape[1],

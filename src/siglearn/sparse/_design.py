@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from siglearn.core.arrays import double_of
+from siglearn.convex._linear_loss import LinearLoss
+from siglearn.convex._losses import SquaredLoss
+from siglearn.core.arrays import as_signal, double_of
 from siglearn.core.errors import InputError
 from siglearn.core.linear_map import LinearMap, as_linear_map, is_operator
-from siglearn.core.tables import check_table, check_weights
+from siglearn.core.tables import check_table, check_values, check_weights
 from siglearn.core.typing import Array
 
 
@@ -36,6 +38,14 @@ class ShiftedSparse(LinearMap):
         absent = (root @ root - np.bincount(column, rooted**2, len(mean))) * (counts < len(root))
         self.column_norms = np.sqrt(stored + absent.clip(0) * abs(mean) ** 2)
 
+    @property
+    def has_entries(self) -> bool:
+        return True
+
+    def gram(self) -> Array:
+        plain = LinearMap.of_matrix(self.base).gram()
+        return plain - (self.root @ self.root) * np.outer(self.mean.conj(), self.mean)
+
     def select(self, indices: Array) -> LinearMap:
         return ShiftedSparse(self.base[:, indices], self.root, self.mean[indices])
 
@@ -47,6 +57,14 @@ def read_matrix(X: Any) -> LinearMap:
     """Check X, with scikit-learn's messages for what is neither sparse nor an operator."""
     plain = is_operator(X) or sparse.issparse(X) or isinstance(X, LinearMap)
     return as_linear_map("X", X if plain else check_table(X))
+
+
+def read_problem(X: Any, y: ArrayLike) -> tuple[LinearMap, Array]:
+    """Check a matrix or an operator, and one target for it."""
+    A, target = read_matrix(X), check_values("y", as_signal("y", y))
+    if len(target) != A.shape[0]:
+        raise InputError(f"X has {A.shape[0]} rows and y has {len(target)}; they must be as long.")
+    return A, target
 
 
 def make_design(
@@ -91,3 +109,26 @@ def _shifted(A: LinearMap, root: Array, mean: Array) -> LinearMap:
         lambda x: A @ x - np.multiply.outer(root, mean @ x),
         lambda y: A.adjoint(y) - np.multiply.outer(mean.conj(), root @ y),
     )
+
+
+def squared_loss(A: LinearMap, y: Array) -> LinearLoss:
+    """½‖Ax − y‖², ready for a solver."""
+    loss = LinearLoss(SquaredLoss(), A, y, None)
+    return loss._ready(loss._zero)
+
+
+def scatter(values: Array, where: Any, n: int) -> Array:
+    """N coefficients that are zero except for ``values``."""
+    x = np.zeros(n, values.dtype)
+    x[where] = values
+    return x
+
+
+def refit(A: LinearMap, y: Array, x: Array) -> Array:
+    """Least squares on the columns that x uses, whatever their units."""
+    if not (support := np.flatnonzero(x)).size:
+        return x
+    part = A.select(support)
+    units = 1 / part.column_norms if part.matrix is not None else np.ones(len(support))
+    change = units * part.scaled(columns=units).least_squares(y - part @ x[support])
+    return scatter(x[support] + change, support, len(x))
