@@ -84,6 +84,7 @@ def test_a_kernel_of_fewer_dimensions_blurs_each_colour_alike(rng, boundary):
     [
         ("fft", 8, {}, "kind must be one of"),
         ("dct", 0, {}, "shape must be an integer"),
+        ("dct", (10**6, 10**6), {}, "GiB"),
         ("dct", (), {}, "shape must hold"),
         ("dct", (4, 2.5), {}, r"shape\[1\]"),
         ("dct", np.zeros((9, 9)), {}, "shape must be an integer"),

@@ -129,6 +129,16 @@ def test_the_l1_test_agrees_with_solving_the_problem(form, dtype, coef_dtype, k)
     assert 0 < sum(verdicts) < 6
 
 
+@pytest.mark.parametrize(("dtype", "seed"), [(float, 0), (float, 1), (complex, 2)])
+def test_the_l1_test_decides_close_calls(dtype, seed):
+    X, x = problem(6, 14, 2, dtype, dtype, seed)
+    on, nu = x != 0, cvxpy.Variable(6, complex=dtype is complex)
+    peak = cvxpy.Minimize(cvxpy.max(cvxpy.abs(X[:, ~on].conj().T @ nu)))
+    border = cvxpy.Problem(peak, [X[:, on].conj().T @ nu == np.sign(x[on])]).solve()
+    for factor, expected in [(0.9999, (True, True)), (1, (True, False)), (1.0001, (False, False))]:
+        assert recovery_guarantees(X * np.where(on, 1, factor / border), coef=x)[6:] == expected
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

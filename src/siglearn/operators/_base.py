@@ -9,7 +9,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from siglearn.core.arrays import as_floats, double_of
 from siglearn.core.errors import InputError
-from siglearn.core.parameters import check_integer
+from siglearn.core.parameters import check_integer, check_memory
 from siglearn.core.typing import Array
 
 Shape: TypeAlias = tuple[int, ...]
@@ -86,10 +86,12 @@ def corner(shape: Sequence[int]) -> tuple[slice, ...]:
 def check_shape(name: str, shape: Any, ndim: int | None = None) -> Shape:
     """Require one length or several. With ``ndim``, one length stands for that on every axis."""
     if not isinstance(shape, tuple | list) and np.ndim(shape) != 1:
-        return (check_integer(name, shape),) * (ndim or 1)
+        shape = (check_integer(name, shape),) * (ndim or 1)
     if not len(shape) or len(shape) != (ndim or len(shape)):
         raise InputError(f"{name} must hold {ndim or 'one or more'} length(s), but is {shape!r}.")
-    return tuple(check_integer(f"{name}[{i}]", length) for i, length in enumerate(shape))
+    lengths = tuple(check_integer(f"{name}[{i}]", length) for i, length in enumerate(shape))
+    check_memory(8 * math.prod(lengths), f"One array for {name}={lengths}", "Work in blocks.")
+    return lengths
 
 
 def given_options(kind: str, allowed: Collection[str], **options: Any) -> dict[str, Any]:

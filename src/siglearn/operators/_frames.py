@@ -203,7 +203,7 @@ def _window(n: int, given: ArrayLike | None, width: float | None, aspect: float)
     """The window, with its centre at the index n // 2."""
     if given is None:
         matched = math.sqrt(n * aspect / (2 * math.pi))
-        deviation = matched if width is None else check_number("width", width, "(0, inf)")
+        deviation = matched if width is None else check_number("width", width, "[0.01, inf)")
         bell = np.exp(-0.5 * ((np.arange(n) - n // 2) / deviation) ** 2)
         return bell / linalg.norm(bell)
     if width is not None:

@@ -11,7 +11,9 @@ from siglearn.core.errors import RankWarning
 from siglearn.core.linear_map import LinearMap
 from siglearn.core.parameters import check_choice, check_flag
 from siglearn.core.typing import Array
-from siglearn.sparse._greedy import Iterate, Thresholding, fit_on
+from siglearn.sparse._base import Solution
+from siglearn.sparse._design import Design
+from siglearn.sparse._greedy import ROUNDING, Iterate, Thresholding, fit_on
 
 _CANDIDATES = {"cosamp": 2, "subspace_pursuit": 1}
 
@@ -101,13 +103,17 @@ class CoSaMP(Thresholding):
 
         return self._best_so_far(A, y, advance)
 
-    def _review(self, A: LinearMap, y: Array, last: Iterate, k: int, fits: bool) -> None:
-        n, width = A.shape[0], min((1 + _CANDIDATES[self.method]) * k, A.shape[1])
-        if width >= n and not fits:
+    def _solve_all(self, design: Design) -> list[Solution]:
+        solutions, (n, p) = super()._solve_all(design), design.A.shape
+        width = min((1 + _CANDIDATES[self.method]) * self._sparsity(n, p), p)
+        errors = np.sqrt([solution.monitor.objective[-1] for solution in solutions])
+        allowed = (self.epsilon or 0) + max(self.tol, ROUNDING) * np.linalg.norm(design.Y, axis=0)
+        if width >= n and (errors > allowed).any():
             warnings.warn(
                 f"CoSaMP solves for up to {width} columns at once, and {n} rows cannot tell the "
                 "right ones among so many. Its best estimate was kept. Lower n_nonzero_coefs, or "
                 "use OrthogonalMatchingPursuit.",
                 RankWarning,
-                stacklevel=7,
+                stacklevel=3,
             )
+        return solutions

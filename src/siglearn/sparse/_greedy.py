@@ -79,21 +79,19 @@ class Thresholding(UnitColumnRegressor):
     def _iterates(self, A: LinearMap, y: Array, k: int) -> Iterator[Iterate]:
         """Estimates without end."""
 
-    def _review(self, A: LinearMap, y: Array, last: Iterate, k: int, fits: bool) -> None:
-        """Warn of an estimate that is not to be trusted, or refuse it."""
+    def _sparsity(self, n: int, p: int) -> int:
+        if self.n_nonzero_coefs is None:
+            return max(min(p // 10, n // 4), 1)
+        return check_sparsity(self.n_nonzero_coefs, *min((n, "rows"), (p, "columns")))
 
     def _solve(self, design: Design, y: Array) -> Solution:
-        (n, p), k = design.A.shape, self.n_nonzero_coefs
-        k = max(min(p // 10, n // 4), 1) if k is None else k
-        k = check_sparsity(k, *min((n, "rows"), (p, "columns")))
         monitor, epsilon = Monitor(self.max_iter, self.tol), check_epsilon(self.epsilon)
         size = length(y) or 1.0
-        for last in self._iterates(design.A, y, k):
+        for last in self._iterates(design.A, y, self._sparsity(*design.A.shape)):
             excess = max(last.error - (epsilon or 0), 0) / size
             gap = min(excess, last.change) if epsilon is None else excess
             if monitor.stops(last.error**2, gap) or (monitor.tol and not last.change):
                 break
-        self._review(design.A, y, last, k, excess < max(monitor.tol, ROUNDING))
         return Solution(last.x, monitor)
 
     def _best_so_far(

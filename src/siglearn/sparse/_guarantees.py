@@ -103,7 +103,7 @@ def recovery_guarantees(
         can rule a guarantee out but never in.
     coef : array of shape (p,) or None
         Test whether basis pursuit would accept these from y = X coef. Entries under 10⁻⁹ of the
-        largest count as zero. It may solve linear programmes, which take up to 1,000 rows.
+        largest count as zero. A close call takes a search in O(np) memory, for up to 1,000 rows.
     random_state : int, Generator, RandomState or None
         For ``n_supports``.
 

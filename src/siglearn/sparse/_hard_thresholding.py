@@ -12,6 +12,8 @@ from siglearn.core.errors import DivergenceError, InputError
 from siglearn.core.linear_map import LinearMap, length
 from siglearn.core.parameters import check_flag, check_number
 from siglearn.core.typing import Array
+from siglearn.sparse._base import Solution
+from siglearn.sparse._design import Design
 from siglearn.sparse._greedy import ROUNDING, Iterate, Thresholding, fit_on
 
 _BLOWN_UP = 1e3  # times ‖y‖; a long step may overshoot by less and still recover
@@ -130,10 +132,14 @@ class IterativeHardThresholding(Thresholding):
 
         return self._best_so_far(A, y, advance)
 
-    def _review(self, A: LinearMap, y: Array, last: Iterate, k: int, fits: bool) -> None:
+    def _solve(self, design: Design, y: Array) -> Solution:
+        found = super()._solve(design, y)
         # A safe step never does worse than zero. A user's model need not allow zero.
-        if self.projection is None and last.error > length(y) * (1 + ROUNDING):
+        if self.projection is None and found.monitor.objective[-1] > length(y) ** 2 * (
+            1 + ROUNDING
+        ):
             raise _diverged(self.step_size, "by its last iteration")
+        return found
 
 
 def _diverged(step: object, when: str) -> DivergenceError:

@@ -33,49 +33,70 @@ def is_l1_minimizer(A: LinearMap, coef: Array) -> tuple[bool, bool]:
     nu, _, rank, _ = linalg.lstsq(units.conj().T, wanted, DEPENDENT)
     if not gains.all() or length(units.conj().T @ nu - wanted) > _MARGIN * length(wanted):
         return False, False
-    peak = _least_peak(A, support, units, nu)
+    peak = float(abs(_off_support(A, support, nu)).max())
+    if peak >= 1 - _MARGIN:
+        if A.shape[0] > _MOST_ROWS:
+            raise InputError(
+                f"The ℓ1 test of this coef needs a search, which takes up to {_MOST_ROWS:,} rows, "
+                f"but X has {A.shape[0]:,}. Compare coef with BasisPursuit's instead."
+            )
+        peak = _least_peak(A, support, nu, linalg.null_space(units.conj().T, DEPENDENT))
     return peak <= 1 + _MARGIN, bool(peak < 1 - _MARGIN and rank == len(support))
 
 
-def _least_peak(A: LinearMap, support: Array, units: Array, start: Array) -> float:
+def _off_support(A: LinearMap, support: Array, nu: Array) -> Array:
+    products = A.adjoint(nu)
+    products[support] = 0
+    return products
+
+
+def _least_peak(A: LinearMap, support: Array, start: Array, free: Array) -> float:
     """Lower max |Aᴴν| off the support, until it is clear on which side of 1 the least lies.
 
-    A linear programme bounds the worst columns so far, each along the phase at which it was worst.
-    That takes complex data, and forms only the columns that matter.
+    ν moves from ``start`` along the columns of ``free``. A weighted mean square is a lower bound on
+    the peak, so reweighted least squares (Lawson's method) closes in from both sides. That is slow
+    at the border, where a linear programme takes over.
     """
-    n, size, is_complex = A.shape[0], length(start), start.dtype.kind == "c"
-
-    def real(rows: Array) -> Array:  # Re(aᴴν) is then a plain product
-        return np.hstack([rows.real, rows.imag]) if is_complex else rows
-
-    cuts: list[Array] = []
-    nu, lower = start, 0.0
+    check_memory(64 * A.shape[1] * free.shape[1], "The ℓ1 test", "Use BasisPursuit instead.")
+    offsets = _off_support(A, support, start)
+    if not free.size:
+        return float(abs(offsets).max())
+    moves = _off_support(A, support, length(start) * free)
+    weights = np.ones(len(offsets))
     for _ in range(_MOST_ROUNDS):
-        products = A.adjoint(nu)
-        products[support] = 0
-        peak = float(abs(products).max())
-        if peak < 1 - _MARGIN or peak - lower < _MARGIN / 2 or lower > 1 + _MARGIN:
+        roots = np.sqrt(weights / weights.sum())
+        products = offsets - moves @ np.linalg.lstsq(roots[:, None] * moves, roots * offsets)[0]
+        if _decides(length(roots * products), peak := float(abs(products).max())):
             return peak
-        if not cuts:
-            if n > _MOST_ROWS:
-                raise InputError(
-                    f"The ℓ1 test of this coef needs a linear programme, which takes up to "
-                    f"{_MOST_ROWS} rows, but X has {n}. Compare coef with BasisPursuit's instead."
-                )
-            free = linalg.null_space(units.conj().T, DEPENDENT).T
-            free = np.vstack([free, 1j * free]) if is_complex else free
-            directions, origin = real(free).T, real(start)
-        worst = largest_indices(abs(products), 2 * len(free) + 8)
+        weights = roots**2 * abs(products)
+        if not weights.any():
+            break
+    return _by_cutting_planes(offsets, moves, products)
+
+
+def _decides(lower: float, upper: float) -> bool:
+    return upper < 1 - _MARGIN or lower > 1 + _MARGIN or upper - lower < _MARGIN / 2
+
+
+def _by_cutting_planes(offsets: Array, moves: Array, products: Array) -> float:
+    """Minimise max |offsets + moves @ u|, bounding entries along the phases at which they peak."""
+    if offsets.dtype.kind == "c":
+        moves = np.hstack([moves, 1j * moves])
+    table, n_free, lower = np.c_[moves, offsets], moves.shape[1], 0.0
+    cuts = np.zeros((0, n_free + 1))
+    for _ in range(_MOST_ROUNDS):
+        worst = largest_indices(abs(products), 2 * n_free + 8)
         worst = worst[abs(products[worst]) > lower]
-        cuts.append(real((A.columns(worst) * np.sign(products[worst])).T))
-        rows = np.vstack(cuts)
+        cuts = np.vstack([cuts, (np.sign(products[worst, None]).conj() * table[worst]).real])
         found = linprog(
-            np.r_[np.zeros(len(free)), 1],
-            np.c_[size * rows @ directions, -np.ones(len(rows))],
-            -rows @ origin,
-            bounds=[(None, None)] * len(free) + [(0, None)],
+            np.r_[np.zeros(n_free), 1],
+            np.c_[cuts[:, :-1], -np.ones(len(cuts))],
+            -cuts[:, -1],
+            bounds=[(None, None)] * n_free + [(0, None)],
         )
         if not found.success:
             break
-        nu, lower = start + size * found.x[:-1] @ free, found.fun
+        products, lower = offsets + moves @ found.x[:-1], found.fun
+        if _decides(lower, peak := float(abs(products).max())):
+            return peak
     raise InputError("The ℓ1 test could not be decided: coef is too near the border of optimality.")

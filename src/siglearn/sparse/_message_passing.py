@@ -27,9 +27,9 @@ class ApproximateMessagePassing(UnitColumnRegressor):
         coef ← soft(coef + Xᴴz, τ‖z‖/√n),    z ← y − X coef + z ‖coef‖₀/n
 
     for n rows and columns scaled to unit norm. With independent entries of zero mean, or randomly
-    sampled transforms, it recovers what `BasisPursuit` does in some tens of iterations of two
-    products each. For any X, a fixed point minimises ‖y − X coef‖ + τ‖coef‖₁/√n, so in noise the
-    coefficients are shrunk as the Lasso's are. Correlated columns make it slow, or unstable.
+    sampled transforms, it recovers what `BasisPursuit` does in tens to hundreds of iterations of
+    two products each. For any X, a fixed point minimises ‖y − X coef‖ + τ‖coef‖₁/√n, so in noise
+    the coefficients are shrunk as the Lasso's are. Correlated columns make it slow, or unstable.
 
     Parameters
     ----------
