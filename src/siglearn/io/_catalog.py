@@ -6,6 +6,9 @@ from types import ModuleType
 
 from siglearn.core.estimator import Estimator
 
+# The module of a package whose COMPOSITES lists the classes that only its operators build.
+_PARTS = {"kernels": "_algebra"}
+
 
 def find_model(name: str) -> type[Estimator] | None:
     """The public model class of that name. Only its own package is loaded."""
@@ -14,6 +17,20 @@ def find_model(name: str) -> type[Estimator] | None:
         if isinstance(found, type) and issubclass(found, Estimator):
             return found
     return None
+
+
+def find_stored(name: str) -> type[Estimator] | None:
+    """The class that a model file means: a public one, or a part such as ``kernels.Sum``."""
+    package, _, part = name.rpartition(".")
+    if package not in _PARTS:
+        return find_model(name)
+    return importlib.import_module(f"siglearn.{package}.{_PARTS[package]}").COMPOSITES.get(part)
+
+
+def stored_name(kind: type) -> str | None:
+    """What a model file calls a class, if it can hold it."""
+    names = kind.__name__, *(f"{package}.{kind.__name__}" for package in _PARTS)
+    return next((name for name in names if find_stored(name) is kind), None)
 
 
 def class_names() -> dict[str, str]:

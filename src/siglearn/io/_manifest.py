@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from siglearn.core.errors import ModelFileError
 from siglearn.core.estimator import Estimator
 from siglearn.core.typing import Array
-from siglearn.io._catalog import find_model
+from siglearn.io._catalog import find_stored, stored_name
 
 # The only classes from outside siglearn that a file can build, and what is stored of each.
 _GUESTS: dict[str, tuple[type, tuple[str, ...]]] = {
@@ -41,6 +41,10 @@ def encode(value: Any, arrays: dict[str, Array], where: str) -> Any:
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return {"dict": _encode_fields(value, arrays, where)}
+    if isinstance(value, dict):
+        return {"items": encode(list(map(list, value.items())), arrays, where)}
+    if isinstance(value, bytes):
+        return {"bytes": value.hex()}
     if isinstance(value, np.random.Generator):
         return {"generator": _encode_fields(dict(value.bit_generator.state), arrays, where)}
     if isinstance(value, np.random.RandomState):
@@ -54,6 +58,8 @@ def encode(value: Any, arrays: dict[str, Array], where: str) -> Any:
             return {"array": where}
         if array.ndim == 1 and all(isinstance(item, str) for item in array):
             return {"strings": array.tolist()}
+        if array.ndim == 1 and array.dtype.kind in "OS":
+            return {"objects": encode(array.tolist(), arrays, where)}
     kind = "function" if callable(value) else type(value).__name__
     raise ModelFileError(f"{where} is a {kind}, which a model file cannot hold.")
 
@@ -68,8 +74,8 @@ def _encode_model(model: Any, arrays: dict[str, Array], where: str) -> dict[str,
     if type(model) is guest:
         name = f"sklearn.{name}"
         state = {key: getattr(model, key) for key in attributes if hasattr(model, key)}
-    elif type(model) is find_model(name):
-        state = model._export_state()
+    elif (stored := stored_name(type(model))) is not None:
+        name, state = stored, model._export_state()
     else:
         raise ModelFileError(
             f"{where} is a {name}, but a model file holds only siglearn's own classes, "
@@ -106,8 +112,12 @@ def decode(value: Any, arrays: Any) -> Any:
             legacy = np.random.RandomState(bits)
             legacy.set_state(state)
             return legacy
-        case {"strings": list(items)}:
-            return np.array(items, dtype=object)
+        case {"items": list(items)}:
+            return dict(decode(items, arrays))
+        case {"bytes": str(digits)}:
+            return bytes.fromhex(digits)
+        case {"strings": list(items)} | {"objects": list(items)}:
+            return np.fromiter(decode(items, arrays), object, len(items))
         case {"model": {"class": str(name), "parameters": dict(parameters), "state": dict(state)}}:
             parameters, state = (decode({"dict": part}, arrays) for part in (parameters, state))
             return _decode_model(name, parameters, state)
@@ -122,7 +132,7 @@ def _decode_model(name: str, parameters: dict[str, Any], state: dict[str, Any]) 
         model = guest(**parameters)
         vars(model).update({key: state[key] for key in attributes if key in state})
         return model
-    found: type[Estimator] | None = find_model(name)
+    found: type[Estimator] | None = find_stored(name)
     if found is None:
         raise ModelFileError(
             f"it holds a {name!r}, which is not a model of this version of siglearn. If it was "

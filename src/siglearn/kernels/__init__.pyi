@@ -1,0 +1,12 @@
+from ._dot_product import Linear as Linear
+from ._dot_product import Polynomial as Polynomial
+from ._dot_product import Sigmoid as Sigmoid
+from ._features import KernelFeatures as KernelFeatures
+from ._kernel import Kernel as Kernel
+from ._radial import Gaussian as Gaussian
+from ._radial import Matern as Matern
+from ._radial import RationalQuadratic as RationalQuadratic
+from ._separable import BSpline as BSpline
+from ._separable import Periodic as Periodic
+from ._separable import Sinc as Sinc
+from ._substring import Substring as Substring
