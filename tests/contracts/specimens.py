@@ -9,15 +9,19 @@ import inspect
 
 import numpy as np
 import pytest
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import get_tags
 
 from siglearn.adaptive import APA, LMS, NLMS, RLS
+from siglearn.convex import HuberLoss
 from siglearn.core.estimator import BatchEstimator
 from siglearn.core.sequence import SequenceModel
 from siglearn.core.stream import Stream
 from siglearn.hmm import CategoricalHMM, GaussianHMM, HMMClassifier, LinearChainCRF
 from siglearn.io._catalog import public_models
+from siglearn.kernel_machines import SVR, SparseAdditiveRegressor
+from siglearn.kernels import Gaussian, Kernel, Linear, Matern, Substring
+from siglearn.kernels._model import KernelModel
 from siglearn.statespace import (
     KalmanFilter,
     ParticleFilter,
@@ -31,13 +35,15 @@ from tests.signals import identification
 MODELS = {
     name: model
     for name, model in public_models().items()
-    # Only a task builds the first kind, and the second is nothing without a user's functions.
-    if not model.__module__.startswith("siglearn.tasks") and model is not StateSpaceModel
+    # Only a task builds the first kind, and the others are nothing without a user's functions.
+    if not model.__module__.startswith("siglearn.tasks") and model not in (StateSpaceModel, Kernel)
 }
 
 WIDELY_LINEAR = {"widely_linear": True}
 WALK = {"transition": [[1, 1], [0, 1]], "observation": [1, 0], "transition_cov": [0.1, 0.01]}
 MODES = [KalmanFilter(**WALK), KalmanFilter(**WALK, observation_cov=9)]
+PARTS = [Gaussian().warped(columns=[0]), Gaussian().warped(columns=[1, 2])]
+COMPOSITE = 2 * Gaussian() * Matern().warped(columns=[0]) + (Linear().normalized() + 1).exp() ** 2
 VARIANTS = {
     "CategoricalHMM": [{}, {"max_duration": 3}],
     "FactorialHMM": [{}, {"method": "variational"}],
@@ -52,6 +58,26 @@ VARIANTS = {
         {"model": GaussianHMM(max_iter=5, tol=0, random_state=0), "method": m}
         for m in ("likelihood", "discriminative")
     ],
+    "KernelFeatures": [
+        {"n_components": 20, "method": method} for method in ("nystroem", "fourier", "centers")
+    ],
+    "KernelRidge": [
+        {},
+        {"alpha": "auto", "kernel": Matern()},
+        {"basis": "linear", "kernel": COMPOSITE},
+        {"kernel": PARTS},
+    ],
+    "KernelPerceptron": [{"kernel": Matern(nu=0.5)}],
+    "SparseAdditiveRegressor": [{}, {"alpha": 0.1, "interactions": [(0, 1)]}],
+    "SVC": [
+        {},
+        {"nu": 0.3, "probability": True},
+        {"kernel": COMPOSITE, "class_weight": {0: 2}},
+        {"kernel": PARTS},
+    ],
+    "SVR": [{}, {"loss": HuberLoss(0.1)}],
+    "VolterraRegressor": [{"n_taps": 2}, {"n_taps": 40, "order": 4, "alpha": 1.0}],
+    "WienerHammerstein": [{"n_input_taps": 2, "n_output_taps": 2, "n_init": 3}],
     "KalmanFilter": [
         {},
         WALK | {"init": "diffuse"},
@@ -148,6 +174,10 @@ def has_units(model):
     """Whether a parameter of the model is in the units of the data, or the data can have none."""
     p = model.get_params()
     unnormalised = isinstance(model, LMS) and p["transform"] is None
+    if isinstance(model, KernelModel):
+        # A kernel's width follows the data, and a quadratic penalty scales as the loss does.
+        absolute = isinstance(model, SparseAdditiveRegressor) and p["alpha"] != "auto"
+        return absolute or isinstance(model, SVR)
     penalised = p.get("alpha") not in (None, 0, "auto") and not p.get("radius")
     return unnormalised or penalised or bool(p.get("epsilon")) or not takes_complex(model)
 
@@ -158,6 +188,22 @@ def takes_complex(model):
         not isinstance(model, ConjugateFamily | HMMClassifier | LinearChainCRF)
         and getattr(model, "family", "gaussian") == "gaussian"
     )
+
+
+def takes_complex_targets(model):
+    """Some models of complex rows predict labels or real numbers, or have no target."""
+    real = isinstance(model, SVR | SparseAdditiveRegressor) or answers_without_units(model)
+    return takes_complex(model) and not real
+
+
+def answers_without_units(model):
+    """Whether its answers are scores of classes, or a kernel's features."""
+    return isinstance(model, KernelModel) and not is_regressor(model)
+
+
+def times(model, factor, data):
+    """The data in other units. Labels have none."""
+    return {k: v if k == "y" and is_classifier(model) else factor * v for k, v in data.items()}
 
 
 def takes_chunks(model):
@@ -178,19 +224,24 @@ def arguments(model, start=0, stop=300, dtype=float):
     if hasattr(model, "family") and not takes_complex(model):
         y = (1 + y) / 2
     if is_classifier(model):
-        y = (y > 0).astype(float)
+        y = (y.real > 0).astype(float)
     tags, names = get_tags(model), ["X"]
     if hasattr(model, "fit"):
         names = list(inspect.signature(model.fit).parameters)[: 1 + tags.target_tags.required]
     X = X[:, 0] if tags.input_tags.one_d_array else X
-    return {name: value.astype(dtype) for name, value in zip(names, (X, y), strict=False)}
+    real = takes_complex(model) and not takes_complex_targets(model)
+    values = X.astype(dtype), y.astype(dtype).real if real else y.astype(dtype)
+    return dict(zip(names, values, strict=False))
 
 
 def answer(model, X=None):
     """What such a model says of some rows, by default of ones that it was not fitted to."""
     if X is None:
         X = next(iter(arguments(model, 300, 400).values()))
-    for name in ("predict_proba", "predict", "score_samples"):
+    if isinstance(model, Kernel):
+        return model([f"{row:.3f}" for row in X[:9, 0]] if isinstance(model, Substring) else X[:9])
+    scores = ["decision_function"] if isinstance(model, KernelModel) else []
+    for name in ("predict_proba", *scores, "predict", "score_samples", "transform"):
         if hasattr(model, name):
             return getattr(model, name)(X)
     if isinstance(model, StateSpaceModel):

@@ -13,14 +13,19 @@ from sklearn.utils import get_tags
 
 import siglearn
 from siglearn.core.estimator import BatchEstimator
+from siglearn.kernel_machines._smo import MAX_HISTORY
+from siglearn.kernel_machines._support import SupportVectorMachine
 from tests.contracts.specimens import (
     answer,
+    answers_without_units,
     arguments,
     for_each,
     has_units,
     is_batch,
     takes_chunks,
     takes_complex,
+    takes_complex_targets,
+    times,
 )
 
 model = for_each(BatchEstimator, is_batch)
@@ -73,6 +78,7 @@ def test_a_copy_knows_all_that_the_original_does(model, duplicate):
 
 
 @pytest.mark.parametrize("dtype", [np.int16, np.float32])
+@pytest.mark.filterwarnings("ignore:KernelPerceptron did not converge")  # rounded rows clash
 def test_other_types_equal_the_same_numbers_in_double_precision(model, dtype):
     data = {name: value.round().astype(dtype) for name, value in arguments(model).items()}
     doubles = {name: value.astype(float) for name, value in data.items()}
@@ -88,6 +94,17 @@ def test_imaginary_parts_are_used_or_refused_and_never_dropped(model):
         with pytest.raises(siglearn.InputError, match=r"[Cc]omplex"):
             model.fit(**data)
         return
+    if not takes_complex_targets(model):
+        rows = first(data)
+        real = answer(fitted(model, data | {"X": rows.real}), rows.real)
+        found = answer(fitted(model, data), rows)
+        assert np.isrealobj(found)
+        assert not np.allclose(found, real, atol=1e-4)
+        assert not np.allclose(answer(fitted(model, data), rows.conj()), found, atol=1e-4)
+        if "y" in data:
+            with pytest.raises(siglearn.InputError, match=r"[Cc]omplex"):
+                model.fit(rows, (1 + 1j) * data["y"])
+        return
     turned = {name: 1j * value for name, value in data.items()}
     expected = 1j * answer(fitted(model, data), first(data))
     assert abs(expected.real).max() > 1e-4 < abs(expected.imag).max()
@@ -97,9 +114,10 @@ def test_imaginary_parts_are_used_or_refused_and_never_dropped(model):
 @pytest.mark.parametrize("unit", [2.0**-40, 1e-6, 2.0**20])
 def test_units_do_not_matter(unitless, unit):
     data = arguments(unitless)
-    scaled = {name: unit * value for name, value in data.items()}
+    scaled = times(unitless, unit, data)
     found = answer(fitted(unitless, scaled), first(scaled))
-    assert_allclose(found / unit, answer(fitted(unitless, data), first(data)), atol=1e-12)
+    found = found if answers_without_units(unitless) else found / unit
+    assert_allclose(found, answer(fitted(unitless, data), first(data)), atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +171,7 @@ def test_one_bad_value_is_named_and_the_fit_that_fails_loses_nothing(model, valu
 
 
 def test_a_bad_parameter_loses_nothing_either(model):
-    data, good = arguments(model), model.get_params()
+    data, good = arguments(model), model.get_params(deep=False)
     before = answer(model.fit(**data))
     with pytest.raises(siglearn.InputError):
         model.set_params(**dict.fromkeys(good, "nonsense")).fit(**arguments(model, 500, 700))
@@ -185,7 +203,10 @@ def test_merged_models_equal_one_fit(mergeable):
 def test_an_iterative_fit_shows_its_work_and_warns_if_it_stops_early(iterative):
     data = arguments(iterative)
     assert iterative.fit(**data).converged_
-    assert len(iterative.objective_) == iterative.n_iter_
+    # A support vector machine has a count for each pair of classes, and thins a long history.
+    n_iter = np.max(iterative.n_iter_)
+    thinned = isinstance(iterative, SupportVectorMachine) and n_iter > MAX_HISTORY
+    assert len(iterative.objective_) == n_iter or thinned
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         assert not iterative.set_params(max_iter=1).fit(**data).converged_
     assert iterative.set_params(max_iter=12, tol=0).fit(**data).n_iter_ == 12

@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import clone, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -17,7 +17,14 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import siglearn
 from siglearn.core.stream import Stream
-from tests.contracts.specimens import MODELS, for_each, takes_complex, use, variants
+from siglearn.kernels._model import KernelModel
+from tests.contracts.specimens import (
+    MODELS,
+    for_each,
+    takes_complex,
+    use,
+    variants,
+)
 from tests.signals import normal
 
 model = for_each()
@@ -33,7 +40,9 @@ DEFAULTS = [cls() for cls in MODELS.values() if hasattr(cls, "fit")]
 TABULAR = [
     m for m in DEFAULTS if takes_tables(m) and (is_regressor(m) or not isinstance(m, Stream))
 ]
-each_tabular = pytest.mark.parametrize("regressor", list(filter(is_regressor, TABULAR)), ids=repr)
+NONLINEAR = [m for m in TABULAR if isinstance(m, KernelModel)]
+LINEAR = [m for m in TABULAR if is_regressor(m) and m not in NONLINEAR]
+each_tabular = pytest.mark.parametrize("regressor", LINEAR, ids=repr)
 
 EXCEPTIONS = {
     "LinearChainCRF": {
@@ -56,12 +65,17 @@ EXCEPTIONS = {
 
 def expected_failures(estimator):
     listed = EXCEPTIONS.get(type(estimator).__name__, {})
+    # The check's labels are complex too, which a classifier refuses in the words that it expects.
     supported = {"check_complex_data": "complex data is supported, not refused"}
-    return listed | supported if takes_complex(estimator) else listed
+    return (
+        listed | supported if takes_complex(estimator) and not is_classifier(estimator) else listed
+    )
 
 
 def stable_on_any_table(estimator):
     """Plain gradient steps rightly diverge on the checks' columns, whose mean is 100."""
+    if type(estimator).__name__ in ("SVC", "SVR"):  # weights must equal repeats to seven digits
+        return type(estimator)(tol=1e-11)
     unnormalised = type(estimator).__name__ in ("GeneralizedLinearModel", "LMS")
     return type(estimator)(step_size=1e-6) if unnormalised else estimator
 
@@ -70,6 +84,7 @@ def stable_on_any_table(estimator):
     [stable_on_any_table(e) for e in TABULAR], expected_failed_checks=expected_failures
 )
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.filterwarnings("ignore:KernelPerceptron did not converge")  # labels are random
 def test_passes_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -141,6 +156,19 @@ def test_works_in_a_pipeline_and_a_grid_search(regressor):
         option, values = "nan_policy", ["raise", "omit"]
     grid = {f"{pipeline.steps[1][0]}__{option}": values}
     assert GridSearchCV(pipeline, grid, cv=2).fit(1000 * X, y).best_score_ > 0.999
+
+
+@pytest.mark.parametrize("estimator", [m for m in NONLINEAR if hasattr(m, "predict")], ids=repr)
+def test_a_grid_search_reaches_into_the_default_kernel_of_a_pipeline(estimator):
+    X = np.random.default_rng(0).uniform(-2, 2, (300, 2))
+    y = np.sin(2 * X[:, 0]) + np.cos(X[:, 1])
+    pipeline = make_pipeline(StandardScaler(), estimator)
+    name = f"{pipeline.steps[1][0]}__kernel__length_scale"
+    search = GridSearchCV(pipeline, {name: [1e-3, 0.4]}, cv=2)
+    search.fit(1000 * X, y > 0.5 if is_classifier(estimator) else y)
+    assert search.best_params_ == {name: 0.4}
+    assert search.best_score_ > 0.85
+    assert estimator.kernel is None
 
 
 @each_tabular
