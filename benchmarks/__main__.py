@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import echo, filters, footprint, hmm, linear, statespace
+from benchmarks import echo, filters, footprint, greedy, hmm, lasso, linear, statespace
 from benchmarks.harness import DisagreementError
 
 BENCHMARKS = {
@@ -22,6 +22,8 @@ BENCHMARKS = {
     "kalman": statespace.kalman,
     "hmm": hmm.baum_welch,
     "particle": statespace.particle,
+    "lasso": lasso.lasso,
+    "omp": greedy.matching_pursuit,
     "memory": footprint.memory,
     "tables": footprint.tables,
     "startup": footprint.startup,

@@ -13,14 +13,18 @@ from siglearn.linear import steering_vector
 
 FOLDER = Path(__file__).parents[1] / "examples"
 RANGES = {
+    "bat_call": (0, 0.03),
     "beamforming": (5, 12),
     "bias_variance": (5, 5),
     "channel_equalization": (0, 0.1),
     "image_deblurring": (4, 10),
     "noise_cancellation": (11, 13),  # the child has a sixteenth of the power
     "particle_degeneracy": (1, 3),
+    "phase_transition": (0.3, 0.48),
+    "pocs": (40, 100),
     "regime_detection": (2.5, 3.5),
     "stochastic_volatility": (0.3, 0.6),
+    "sub_nyquist": (45, 60),
     "target_tracking": (2, 8),
     "sunspot_spectrum": (10, 12),
 }
@@ -80,3 +84,13 @@ def test_real_rates_flows_and_positions(example, data):
     assert 1.3 < example("regime_detection", rates) < 3
     assert example("particle_degeneracy", data / "timeseries" / "nile.csv") < 10
     assert example("target_tracking", data / "gps" / "car_visnjan.csv") > 1
+
+
+def test_a_real_bat_and_clipped_sunspots(example, data):
+    assert example("bat_call", data / "signals" / "bat_chirp.csv") < 0.25
+    assert example("pocs", data / "timeseries" / "sunspots_yearly.csv") > 15
+
+
+def test_a_file_with_a_tone(example):
+    np.savetxt("t.txt", np.cos(2 * np.pi * np.arange(1024) * 100 / 1024))
+    assert example("sub_nyquist", "t.txt") > 45

@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import siglearn
 from siglearn import convex as c
+from siglearn.adaptive import LMS
+from siglearn.linear import LeastSquares
 from tests.convex.terms import EVERYTHING, SETS, N, energy, minimise, with_types
 from tests.signals import normal
 
@@ -189,3 +191,9 @@ def test_a_level_set_steps_towards_all_of_its_points():
 def test_a_mistake_is_named(call, message):
     with pytest.raises(siglearn.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("kind", [LMS, LeastSquares])
+def test_an_affine_set_serves_as_a_models_constraint(kind):
+    X, plane = normal(np.random.default_rng(0), (50, 3)), c.AffineSet([[1, 1, 0], [0, 1, 1]], 2)
+    assert plane.contains(kind(constraint=plane).fit(X, X[:, 0]).coef_)

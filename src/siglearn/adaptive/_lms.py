@@ -10,9 +10,10 @@ from siglearn.adaptive._fft import fft_in_place, plan_fft
 from siglearn.adaptive._filter import FilterEngine, NanPolicy
 from siglearn.adaptive._level import Regularization, check_regularization, follow_level, overshoots
 from siglearn.adaptive._transversal import Rule, Taps, TransversalFilter
+from siglearn.convex._flat_sets import AffineSet, check_constraint
 from siglearn.core.compiled import compiled
 from siglearn.core.errors import InputError
-from siglearn.core.parameters import check_choice, check_constraint, check_flag, check_number
+from siglearn.core.parameters import check_choice, check_flag, check_number
 from siglearn.core.typing import Array, Scalar
 from siglearn.core.vectors import abs2, add_scaled_conj, dot, energy, fill, like, scale
 
@@ -54,7 +55,7 @@ class LMS(TransversalFilter):
     regularization : float or "auto"
         δ, for ``transform`` and ``normalize``. Bin powers start at δ and stay above it.
         ``"auto"`` follows the input's power, and gives a transform the restart of `NLMS`.
-    constraint : (matrix, values) or None
+    constraint : AffineSet, (matrix, values) or None
         Hold ``matrix @ coef_ == values`` at every sample. With d = 0 this is a beamformer. A
         widely linear filter's matrix has the columns of ``coef_`` and then of ``conj_coef_``.
     widely_linear : bool
@@ -90,7 +91,7 @@ class LMS(TransversalFilter):
         transform: Literal["dct", "dft"] | None = None,
         forgetting: float | None = None,
         regularization: Regularization = "auto",
-        constraint: tuple[ArrayLike, ArrayLike] | None = None,
+        constraint: AffineSet | tuple[ArrayLike, ArrayLike] | None = None,
         widely_linear: bool = False,
         nan_policy: NanPolicy = "raise",
     ) -> None:

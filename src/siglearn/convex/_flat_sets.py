@@ -202,3 +202,22 @@ class Box(ConvexSet):
 
     def _conjugates(self, z: Array) -> list[tuple[float, float]]:
         return [(1.0, inner(z, np.where(z > 0, self.high, self.low)))] if self._bounded else []
+
+
+def check_constraint(constraint: Any, n_weights: int) -> tuple[Array, Array]:
+    """Require an `AffineSet` with a dense matrix, or the pair of its matrix and values."""
+    if is_set := isinstance(constraint, AffineSet):
+        constraint = constraint.matrix, constraint.values
+    if not isinstance(constraint, tuple | list) or len(constraint) != 2:
+        raise InputError(
+            f"constraint must be an AffineSet or a pair (matrix, values), but is {constraint!r}."
+        )
+    matrix = np.atleast_2d(as_doubles("constraint[0]", constraint[0]))
+    values = as_doubles("constraint[1]", constraint[1])
+    values = np.full(len(matrix), values) if is_set and not values.ndim else np.atleast_1d(values)
+    if values.ndim != 1 or matrix.shape != (len(values), n_weights):
+        raise InputError(
+            f"constraint needs a matrix of shape (m, {n_weights}) and m values, "
+            f"but has shapes {matrix.shape} and {values.shape}."
+        )
+    return matrix, values

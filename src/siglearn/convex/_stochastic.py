@@ -158,8 +158,9 @@ class _Rows:
         steepest = loss.loss._curvature * float(np.max(self.weights * loss.A.H.column_norms**2))
         self.safe = 1 / (steepest or 1.0)
         natural = self.safe / (1 + 2 * unbiased) * (1 + offset) ** decay
-        if not (loss._smooth or loss.loss._of_margin):  # a slope of one has no units
-            natural *= float(np.mean(abs(loss.y))) or 1.0
+        if decay and not loss.loss._of_margin:  # a bounded slope needs a step as long as the errors
+            typical = np.mean(abs(loss.y), keepdims=True)
+            natural *= (typical / slope).item() if (slope := loss.loss._gradient(typical)) else 1
         self.step_size = step_size or natural
         kind = KINDS.index(type(loss.loss))
         share = 1.0 if unbiased else 1 / n

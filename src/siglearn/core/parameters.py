@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from siglearn.core.arrays import as_doubles, as_finite
+from siglearn.core.arrays import as_finite
 from siglearn.core.errors import InputError
 from siglearn.core.typing import Array, Seed
 
@@ -46,20 +46,6 @@ def check_flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be True or False, but is {value!r}.")
     return bool(value)
-
-
-def check_constraint(constraint: Any, n_weights: int) -> tuple[Array, Array]:
-    """Require a pair that stands for ``matrix @ weights == values``."""
-    if not isinstance(constraint, tuple | list) or len(constraint) != 2:
-        raise InputError(f"constraint must be a pair (matrix, values), but is {constraint!r}.")
-    matrix = np.atleast_2d(as_doubles("constraint[0]", constraint[0]))
-    values = np.atleast_1d(as_doubles("constraint[1]", constraint[1]))
-    if values.ndim != 1 or matrix.shape != (len(values), n_weights):
-        raise InputError(
-            f"constraint needs a matrix of shape (m, {n_weights}) and m values, "
-            f"but has shapes {matrix.shape} and {values.shape}."
-        )
-    return matrix, values
 
 
 def check_constellation(constellation: Any) -> Array:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
+from siglearn.convex._flat_sets import check_constraint
 from siglearn.core.errors import InputError
-from siglearn.core.parameters import check_constraint
 from siglearn.core.typing import Array
 from siglearn.linear._regressor import Problem
 from siglearn.stats._least_norm import RowSpace, Solution, solve_triangle

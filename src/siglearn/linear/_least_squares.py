@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
+from siglearn.convex._flat_sets import AffineSet
 from siglearn.core.arrays import as_doubles
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_integer, check_number
@@ -34,7 +35,7 @@ class LeastSquares(RegressorWithErrors):
     Parameters
     ----------
     fit_intercept : bool
-    constraint : (matrix, values) or None
+    constraint : AffineSet, (matrix, values) or None
         Hold ``matrix @ coef_ == values``. Redundant rows are harmless.
     n_components : int, float or None
         Regress on this many principal components of X, or on enough to keep this share of its
@@ -78,7 +79,7 @@ class LeastSquares(RegressorWithErrors):
         self,
         *,
         fit_intercept: bool = True,
-        constraint: tuple[ArrayLike, ArrayLike] | None = None,
+        constraint: AffineSet | tuple[ArrayLike, ArrayLike] | None = None,
         n_components: float | None = None,
         widely_linear: bool = False,
         rcond: float | None = None,

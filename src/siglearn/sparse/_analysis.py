@@ -53,7 +53,7 @@ def analysis_pursuit(
     Parameters
     ----------
     X, analysis : array_like, sparse matrix or operator
-        X and Ω. For a frame F whose columns are atoms, Ω is ``F.H``.
+        X and Ω. The transforms and frames of `siglearn.operators` serve as Ω.
     y : array_like of shape (n_measurements,)
     epsilon : float
         ε. If no signal fits so well, it raises.

@@ -44,7 +44,9 @@ class ShiftedSparse(LinearMap):
 
     def gram(self) -> Array:
         plain = LinearMap.of_matrix(self.base).gram()
-        return plain - (self.root @ self.root) * np.outer(self.mean.conj(), self.mean)
+        G = plain - (self.root @ self.root) * np.outer(self.mean.conj(), self.mean)
+        np.fill_diagonal(G, self.column_norms**2)
+        return G
 
     def select(self, indices: Array) -> LinearMap:
         return ShiftedSparse(self.base[:, indices], self.root, self.mean[indices])
@@ -85,11 +87,11 @@ def make_design(
             matrix, x_mean = _centered(A.matrix, share)
             A = LinearMap.of_matrix(matrix)
         else:
-            x_mean = A.adjoint(share).conj()
+            A, x_mean, shift = _partly_centered(A, share)
     if given is not None:
         A = A.scaled(rows=root)
     if fit_intercept and not A.is_dense:
-        A = _shifted(A, root, x_mean) if A.matrix is None else ShiftedSparse(A.matrix, root, x_mean)
+        A = _shifted(A, root, shift) if A.matrix is None else ShiftedSparse(A.matrix, root, shift)
     return Design(A, root[:, None] * Y, total, x_mean, y_mean)
 
 
@@ -100,6 +102,21 @@ def _centered(table: Array, share: Array) -> tuple[Array, Array]:
     offset = share @ moved
     moved -= offset
     return moved, origin + offset
+
+
+def _partly_centered(A: LinearMap, share: Array) -> tuple[LinearMap, Array, Array]:
+    """A map, the columns' means, and what is left to take off it.
+
+    Only a well-filled column can have a mean far above its spread, which would cancel in every
+    product. Those are centred outright, which at most doubles them.
+    """
+    mean = A.adjoint(share).conj()
+    if A.matrix is None or not (filled := np.diff(A.matrix.indptr) > len(share) / 2).any():
+        return A, mean, mean
+    block, mean[filled] = _centered(A.matrix[:, filled].toarray(), share)
+    both = sparse.hstack([A.matrix[:, ~filled], sparse.csc_array(block)], format="csc")
+    places = np.argsort(np.argsort(filled, kind="stable"))
+    return LinearMap.of_matrix(both[:, places]), mean, mean * ~filled
 
 
 def _shifted(A: LinearMap, root: Array, mean: Array) -> LinearMap:

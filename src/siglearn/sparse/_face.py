@@ -3,12 +3,13 @@
 import numpy as np
 from scipy.linalg import lapack
 
+from siglearn.convex._sample_steps import shrunk
 from siglearn.convex._second_order import stacked
 from siglearn.convex._sweeps import sweep_gram
 from siglearn.core.compiled import compiled
 from siglearn.core.linear_map import inner
 from siglearn.core.typing import Array
-from siglearn.core.vectors import add_scaled, dot
+from siglearn.core.vectors import add_scaled, copy, dot, fill
 
 _ROUNDS = 20
 
@@ -18,12 +19,10 @@ def violation(gradient: Array, x: Array, l1: Array, l2: Array, norms: Array) -> 
     """The most by which a coordinate misses its optimality condition, for unit columns."""
     worst = 0.0
     for j in range(x.size):
-        if x[j] == 0:
-            miss = abs(gradient[j]) - l1[j]
-        else:
-            miss = abs(gradient[j] + (l2[j] + l1[j] / abs(x[j])) * x[j])
-        if norms[j] > 0 and miss > worst * norms[j]:
-            worst = miss / norms[j]
+        if norms[j] > 0:
+            energy = norms[j] ** 2
+            miss = abs(shrunk(energy * x[j] - gradient[j], l1[j]) - (energy + l2[j]) * x[j])
+            worst = max(worst, miss / norms[j])
     return worst
 
 
@@ -57,11 +56,11 @@ def newton_step(G: Array, gradient: Array, x: Array, l1: Array, l2: Array) -> No
     if x.dtype.kind == "c":
         H, slope = stacked(H), np.concatenate([slope.real, slope.imag])
         H[range(k, 2 * k), range(k, 2 * k)] += a / sizes * abs(unit) ** 2
-    factor, failed = lapack.dpotrf(H.T, lower=0, overwrite_a=1, clean=0)
+    factor, failed = lapack.dpotrf(H.T, lower=1, overwrite_a=1, clean=0)
     if failed:
         return
     room = np.where(a > 0, sizes / abs(unit), np.inf)
-    moved, dropped = _walk(factor.T, slope, room, min(k, 16 + k // 2))
+    moved, dropped = _walk(factor.T, slope, room)
     change = unit * (moved if len(moved) == k else moved[:k] + 1j * moved[k:])
     change[dropped] = -now[dropped]
     shift = change @ rows.conj()
@@ -76,51 +75,46 @@ def newton_step(G: Array, gradient: Array, x: Array, l1: Array, l2: Array) -> No
             return
 
 
-@compiled(inline=True)
-def _solve(L: Array, v: Array, first: int) -> None:
-    """V ← (LLᵀ)⁻¹v, for a v that is zero before ``first``."""
-    for i in range(first, v.size):
-        v[i] = (v[i] - dot(L[i, first:i], v[first:i])) / L[i, i]
-    for i in range(v.size - 1, -1, -1):
-        v[i] /= L[i, i]
-        add_scaled(v[:i], -v[i], L[i, :i])
-
-
 @compiled
-def _walk(L: Array, slope: Array, room: Array, most: int) -> tuple[Array, Array]:
-    """Descend a quadratic of Hessian LLᵀ, and hold each entry that has fallen by its ``room``.
-
-    Holding one takes a rank-one term off the inverse Hessian, at O(n²).
-    """
+def _walk(R: Array, slope: Array, room: Array) -> tuple[Array, Array]:
+    """Descend a quadratic of Hessian RᵀR, and hold each entry that has fallen by its ``room``."""
     n, k = slope.size, room.size
-    moved, held, direction = np.zeros(n), np.zeros(k, np.bool_), -slope
-    terms, count = np.zeros((most * (n // k), n)), 0
-    _solve(L, direction, 0)
+    moved, held, direction = np.zeros(n), np.zeros(n, np.bool_), np.zeros(n)
     while True:
+        for i in range(n):
+            direction[i] = -slope[i]
+        for i in range(n):
+            direction[i] = 0.0 if held[i] else direction[i] / R[i, i]
+            add_scaled(direction[i + 1 :], -direction[i], R[i, i + 1 :])
+        for i in range(n - 1, -1, -1):
+            if not held[i]:
+                direction[i] = (direction[i] - dot(R[i, i + 1 :], direction[i + 1 :])) / R[i, i]
         share, blocked = 1.0, -1
         for i in range(k):
             if not held[i] and room[i] + moved[i] + share * direction[i] < 0:
                 share, blocked = max(-(room[i] + moved[i]) / direction[i], 0.0), i
         for i in range(n):
             moved[i] += share * direction[i]
-            direction[i] *= 1 - share
+            slope[i] *= 1 - share
         if blocked < 0:
-            return moved, held
-        held[blocked] = True
+            return moved, held[:k]
+        if n > k:  # a complex entry ends at zero only if its turn is undone as well
+            j = k + blocked
+            for i in range(j + 1):
+                add_scaled(slope[i:], -moved[j] * R[i, j], R[i, i:])
         for i in range(blocked, n, k):
-            if count == len(terms):
-                return moved, held
-            term = terms[count]
-            term[i] = 1
-            _solve(L, term, i)
-            for other in range(count):
-                add_scaled(term, -terms[other, i], terms[other])
-            if not term[i] > 0:
-                return moved, held
-            # The turn of a complex entry is undone as well, so that it ends at zero.
-            excess = direction[i] + (moved[i] if i >= k else 0.0)
-            add_scaled(direction, -excess / term[i], term)
-            root = np.sqrt(term[i])
-            for j in range(n):
-                term[j] /= root
-            count += 1
+            _hold(R, i, held, direction)
+
+
+@compiled(inline=True)
+def _hold(R: Array, i: int, held: Array, spare: Array) -> None:
+    """Take an unknown out of the factor, by rotating its row into those below. It costs O(n²)."""
+    held[i] = True
+    copy(spare[i:], R[i, i:])
+    fill(R[i, i:], 0)
+    for j in range(i + 1, spare.size):
+        if not held[j]:
+            size = np.hypot(R[j, j], spare[j])
+            cos, sin, row, rest = R[j, j] / size, spare[j] / size, R[j, j:], spare[j:]
+            for m in range(row.size):
+                row[m], rest[m] = cos * row[m] + sin * rest[m], cos * rest[m] - sin * row[m]

@@ -55,7 +55,8 @@ class Lasso(SparseRegressor):
     max_iter : int
     tol : float
         On the duality gap, over the objective at zero. Where a column has no penalty there is no
-        gap, and it is on the relative residual of the optimality conditions.
+        gap, and it is on the relative residual of the optimality conditions. A fit also counts as
+        converged once that residual is down to rounding, even if the gap is not.
 
     Attributes
     ----------

@@ -67,7 +67,7 @@ def by_admm(fit: Fidelity, w: Array, monitor: Monitor) -> tuple[Array, float]:
     def judge(v: Array, x: Array, subgradient: Array, error: float) -> tuple[float, float]:
         cost = float(w @ abs(x))
         if error < 10 * monitor.tol or monitor.n_iter + 1 == monitor.max_iter:
-            bounds[0] = max(bounds[0], _bound(fit, subgradient, w))
+            bounds[0] = max(bounds[0], _bound(fit, v, subgradient, w))
             error = max(ratio(abs(cost - bounds[0]), cost), fit.excess(fit.y - A @ x))
         return cost, error
 
@@ -76,8 +76,9 @@ def by_admm(fit: Fidelity, w: Array, monitor: Monitor) -> tuple[Array, float]:
     return x, bounds[0]
 
 
-def _bound(fit: Fidelity, subgradient: Array, w: Array) -> float:
-    return fit.l1_bound(fit.equations.combination(subgradient), w)
+def _bound(fit: Fidelity, x: Array, subgradient: Array, w: Array) -> float:
+    """At the minimum, the multiplier gives the subgradient, and lies along the residual."""
+    return max(fit.l1_bound(u, w) for u in (fit.equations.combination(subgradient), fit.y - fit.A @ x))
 
 
 def by_nesta(fit: Fidelity, w: Array, monitor: Monitor, smoothing: float) -> tuple[Array, float]:
@@ -102,7 +103,7 @@ def by_nesta(fit: Fidelity, w: Array, monitor: Monitor, smoothing: float) -> tup
             recent.append(value)
             k += 1
             if monitor.stops(w @ abs(near), np.inf if widths else 10 * change):
-                return near, max(_bound(fit, slope, w) for slope in (gradient, total))
+                return near, max(_bound(fit, near, slope, w) for slope in (gradient, total))
             if widths and change < max(monitor.tol / 10, 1e-12):
                 break
 
