@@ -117,24 +117,12 @@ class Encoder:
         self.gram = self.atoms[: n_atoms * shared] @ self.adjoint
         self.block_size = max(_BLOCK_NUMBERS // n_atoms, 32)
 
-    def encode(
-        self, Y: Array, epsilon: Array | float, codes: Array, known: Array | None = None
-    ) -> int:
-        """Write into ``codes``, which are zero, and count the signals that ran out of atoms.
-
-        With ``known``, a bool for each sample, only those are fitted. The rest of Y must be zero.
-        """
-        bounds, n_short = np.full(len(Y), epsilon), 0
-        gram = self.gram if known is None else self.gram[:0]
-        seen = norms = np.empty((0, 0))
-        powers = None if known is None else abs(self.adjoint) ** 2
+    def encode(self, Y: Array, epsilon: float, codes: Array) -> int:
+        """Write into ``codes``, which are zero, and count the signals that ran out of atoms."""
+        dictionary, n_short = (self.atoms, self.adjoint, self.gram, self.gains), 0
         for start in range(0, len(Y), self.block_size):
             rows = slice(start, start + self.block_size)
             block = np.array(Y[rows], self.atoms.dtype, order="C")
-            if known is not None:
-                seen = known[rows].astype(float)
-                norms = np.sqrt(seen @ powers)
-            dictionary = self.atoms, self.adjoint, gram, self.gains
-            signals = block, block @ self.adjoint, bounds[rows], seen, norms
-            n_short += pursue(dictionary, signals, self.limit, codes[rows])
+            signals = block, block @ self.adjoint
+            n_short += pursue(dictionary, signals, float(epsilon), self.limit, codes[rows])
         return n_short

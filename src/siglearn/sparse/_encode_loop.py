@@ -13,19 +13,21 @@ from siglearn.core.vectors import abs2, add_scaled, copy, energy, fill
 
 _ROUNDING = 1e-14  # of a correlation, relative to the signal's norm
 _MIN_PIVOT = 1e-13  # the squared distance from the chosen atoms' span that the Gram matrix resolves
-_MIN_SEEN = 1e-3  # of an atom's norm: with less in view, it would be extrapolated without bound
 
 
 @compiled
 def pursue(
-    dictionary: tuple[Array, ...], signals: tuple[Array, ...], limit: int, codes: Array
+    dictionary: tuple[Array, ...],
+    signals: tuple[Array, Array],
+    epsilon: float,
+    limit: int,
+    codes: Array,
 ) -> int:
-    """Code a block of signals, and count those that ran out of atoms short of their bound.
+    """Code a block of signals, and count those that ran out of atoms short of ``epsilon``.
 
     ``dictionary`` holds the unit atoms, their adjoint, their Gram matrix (or no rows, to have them
     computed as needed) and the gains that undo the normalisation. ``signals`` holds the signals and
-    their correlations, which are both overwritten, and their bounds; then which samples are seen
-    and the atoms' norms over those (or no rows, if all are).
+    their correlations, which are both overwritten.
     """
     work = (
         np.empty((limit, codes.shape[1]), codes.dtype),
@@ -33,31 +35,24 @@ def pursue(
         np.empty(limit, codes.dtype),
         np.empty(limit, np.int64),
         np.empty(signals[0].shape[1], codes.dtype),
-        np.ones(signals[0].shape[1]),
-        np.ones(codes.shape[1]),
     )
     n_short = 0
     for s in range(len(codes)):
-        n_short += _pursue_one(dictionary, signals, s, work, codes[s])
+        n_short += _pursue_one(dictionary, signals[0][s], signals[1][s], epsilon, work, codes[s])
     return n_short
 
 
 @compiled(inline=True)
 def _pursue_one(
     dictionary: tuple[Array, ...],
-    signals: tuple[Array, ...],
-    s: int,
+    y: Array,
+    c: Array,
+    epsilon: float,
     work: tuple[Array, ...],
     code: Array,
 ) -> bool:
     atoms, adjoint, gram, gains = dictionary
-    Y, C, bounds, all_seen, norms = signals
-    U, z, x, chosen, residual, seen, boost = work
-    y, c = Y[s], C[s]
-    if len(all_seen):
-        copy(seen, all_seen[s])
-        for j in range(c.size):
-            boost[j] = 1 / norms[s, j] if norms[s, j] > _MIN_SEEN else 0.0
+    U, z, x, chosen, residual = work
     peak = _peak(y)
     if peak < 1e-300:
         return False
@@ -65,18 +60,16 @@ def _pursue_one(
     for t in range(y.size):
         y[t] *= shrink
     for j in range(c.size):
-        c[j] *= shrink * boost[j]
-    total, allowed = energy(y), (bounds[s] * shrink) ** 2
+        c[j] *= shrink
+    total, allowed = energy(y), (epsilon * shrink) ** 2
     left, k, short = total, 0, False
     while True:
-        if left < allowed + 1e-11 * total and left > allowed - 1e-11 * total:
+        if abs(left - allowed) < 1e-11 * total:
             # The running difference has too few digits left to decide.
             _solve(U, z, chosen, k, x)
             copy(residual, y)
             for i in range(k):
-                gain, atom = x[i] * boost[chosen[i]], atoms[chosen[i]]
-                for t in range(y.size):
-                    residual[t] -= gain * atom[t] * seen[t]
+                add_scaled(residual, -x[i], atoms[chosen[i]])
             left = energy(residual)
         if left <= allowed:
             break
@@ -94,10 +87,7 @@ def _pursue_one(
         else:
             fill(u, 0)
             for t in range(y.size):
-                if seen[t]:
-                    add_scaled(u, atoms[j, t] * boost[j], adjoint[t])
-            for m in range(u.size):
-                u[m] *= boost[m]
+                add_scaled(u, atoms[j, t], adjoint[t])
         inverse = 1 / np.sqrt(pivot)
         chosen[k], z[k] = j, c[j] * inverse
         _deflate(U, k, j, inverse, z, c)
@@ -106,14 +96,14 @@ def _pursue_one(
         k, short = k + 1, False
     _solve(U, z, chosen, k, x)
     for i in range(k):
-        code[chosen[i]] = x[i] * (peak * gains[chosen[i]] * boost[chosen[i]])
+        code[chosen[i]] = x[i] * (peak * gains[chosen[i]])
     return short
 
 
 @compiled(inline=True)
 def _peak(y: Array) -> float:
     """The largest real or imaginary part. Positive floats sort as their bits do."""
-    best = 0
+    best = np.int64(0)
     for t in range(y.size):
         best = max(best, np.float64(max(abs(y[t].real), abs(y[t].imag))).view(np.int64))
     return np.int64(best).view(np.float64)
@@ -125,12 +115,12 @@ def _strongest(c: Array) -> int:
 
     The index replaces the lowest bits of the square, since an integer maximum vectorises.
     """
-    low, best = 1023, 0
+    low, best = 1023, np.int64(0)
     while low < c.size:
         low = 2 * low + 1
     for j in range(c.size):
         best = max(best, (np.float64(abs2(c[j])).view(np.int64) | low) - j)
-    return low - (best & low)
+    return int(low - (best & low))
 
 
 @compiled(inline=True)
