@@ -35,6 +35,11 @@ class Taps(NamedTuple):
         """The number of weights."""
         return self.n_taps * self.width
 
+    @property
+    def places(self) -> Array:
+        """Where in x each entry of ``coef_`` is: that has one input after the other."""
+        return np.arange(self.size).reshape(self.n_taps, self.width).T.ravel()
+
 
 @dataclass
 class Rule:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from siglearn.convex._function import check_like, check_weights_like, refuse_complex
 from siglearn.convex._normal_equations import shrinkage_weight
 from siglearn.convex._set import ConvexSet
+from siglearn.convex._water_level import water_level
 from siglearn.core.errors import InputError
 from siglearn.core.linear_map import inner, length
 from siglearn.core.parameters import check_number
@@ -121,14 +122,7 @@ class Simplex(ConvexSet):
 
 
 def fill_from_top(heights: Array, widths: Array, volume: float) -> Array:
-    """max(heights − τ, 0), for the τ at which its sum, weighted by ``widths``, is ``volume``.
-
-    Heights count from the top, so a volume far below them is not lost in rounding. Each pass
-    raises τ and drops what lies under it (Michelot's method).
-    """
-    depths = left = heights - heights.max()
-    while True:
-        level = (left @ widths - volume) / widths.sum()
-        if (above := left >= level).all():
-            return np.maximum(depths - level, 0)
-        left, widths = left[above], widths[above]
+    """max(heights − τ, 0), for the τ at which its sum, weighted by ``widths``, is ``volume``."""
+    depths = heights.copy()
+    level = water_level(depths, widths, volume)
+    return np.maximum(depths - level, 0)

@@ -19,6 +19,7 @@ from siglearn.core.typing import Array
 from siglearn.sparse._base import Solution, SparseRegressor
 from siglearn.sparse._design import Design, refit, scatter, squared_loss
 from siglearn.sparse._lars import lars_knots
+from siglearn.sparse._working_set import WorkingSet
 
 SOLVERS = ("auto", "cd", "parallel_cd", "fista", "ista", "sparsa", "lars")
 
@@ -158,8 +159,6 @@ class LassoSolver:
     def __init__(self, A: LinearMap, solver: str) -> None:
         self.A, self.solver = A, solver
         if solver == "cd":
-            from siglearn.sparse._working_set import WorkingSet  # predicting need not load Numba
-
             self.working_set = WorkingSet(A)
 
     def solve(
