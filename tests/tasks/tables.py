@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
+from sklearn.base import is_classifier
 
 from siglearn import tasks
 from siglearn.adaptive import NLMS, RLS
+from siglearn.tasks._models import find_class
 
 
 def survey(n=200, seed=0):
@@ -71,6 +73,13 @@ def suited_to(name):
             {"y": level + (frame["u"] > 0 if name[0] == "C" else 0.5 * frame["u"])}
         )
         parameters = {"random_state": 0}
+    elif is_classifier(find_class(name)()):
+        frame["y"] = np.where(abs(frame["u"]) > 0.8, 3, 10)
+        frame = frame[abs(abs(frame["u"]) - 0.8) > 0.1]
+    elif name == "KernelFeatures":
+        parameters = {"n_components": 10, "random_state": 0}
+    elif name == "WienerHammerstein":
+        parameters = {"n_output_taps": 1, "n_init": 2, "random_state": 0}
     elif name == "MVDRBeamformer":
         frame["y"] = 0.1 * frame["y"] - 2 * frame["u"]
     return frame, {"parameters": parameters}

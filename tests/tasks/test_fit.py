@@ -28,11 +28,14 @@ def design(frame):
 def test_every_model_beats_its_baseline_and_applies_as_it_predicts(name):
     frame, options = suited_to(name)
     result = fit(name, frame, **options)
-    gain = (result.baseline_score - result.score) / abs(result.baseline_score)
-    assert (-gain if result.metric in ("log_density", "accuracy") else gain) > 0.05
     written = answers(frame).iloc[:, 0]
+    if written.name != "feature_0":  # a transformer has no score
+        gain = (result.baseline_score - result.score) / abs(result.baseline_score)
+        assert (-gain if result.metric in ("log_density", "accuracy") else gain) > 0.05
     assert written.notna().sum() > 0.9 * len(frame)
-    assert_allclose(written, siglearn.load("m.npz").predict(frame), rtol=1e-9, atol=1e-12)
+    predicted = siglearn.load("m.npz").predict(frame)
+    predicted = predicted.astype(int) if result.metric == "accuracy" else predicted
+    assert_allclose(written, predicted, rtol=1e-9, atol=1e-12)
 
 
 @pytest.mark.parametrize("scale", [False, True])

@@ -7,14 +7,15 @@ from typing import Any
 from siglearn.core.errors import InputError
 
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
-_OPERATORS = {ast.Add: operator.add, ast.Mult: operator.mul}
+_OPERATORS = {ast.Add: operator.add, ast.Mult: operator.mul, ast.Pow: operator.pow}
+_KERNEL_METHODS = ("exp", "normalized", "warped")
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, Any]:
     """Read ``NAME=VALUE`` pairs.
 
-    A value is a Python literal; a public class with its arguments, such as ``RLS(n_taps=4)``, or a
-    sum or product of those; or else plain text.
+    A value is a Python literal; a public class with its arguments, such as ``RLS(n_taps=4)``; an
+    expression in kernels, such as ``2 * Gaussian() + Linear().normalized()``; or else plain text.
     """
     parameters = {}
     for setting in settings or ():
@@ -32,6 +33,18 @@ def parse_settings(settings: list[str] | None) -> dict[str, Any]:
     return parameters
 
 
+def _function(node: ast.expr) -> Any:
+    """A public class, or a method that makes one kernel of another; or None."""
+    match node:
+        case ast.Name(name):
+            from siglearn.tasks._models import find_class  # it loads scikit-learn
+
+            return find_class(name)
+        case ast.Attribute(owner, name) if name in _KERNEL_METHODS:
+            return getattr(_value(owner), name, None)
+    return None
+
+
 def _value(node: ast.expr) -> Any:
     match node:
         case ast.Name(word):
@@ -40,11 +53,9 @@ def _value(node: ast.expr) -> Any:
             return list(map(_value, items))
         case ast.Tuple(items):
             return tuple(map(_value, items))
-        case ast.Call(ast.Name(name), arguments, keywords):
-            from siglearn.tasks._models import find_class  # it loads scikit-learn
-
+        case ast.Call(callee, arguments, keywords) if function := _function(callee):
             named = {str(keyword.arg): _value(keyword.value) for keyword in keywords}
-            return find_class(name)(*map(_value, arguments), **named)
+            return function(*map(_value, arguments), **named)
         case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
             operands = _value(left), _value(right)
             if any(hasattr(operand, "get_params") for operand in operands):

@@ -98,7 +98,9 @@ class RidgeSystem:
             n_targets = self._y.view(self._dtype).shape[1]
             errors /= (self._weights[free].sum() or 1.0) * n_targets
             errors[lost.any(axis=0)] = np.inf
-            best = int(errors.argmin() if np.isfinite(errors).any() else alphas.argmax())
+            # Of values that do equally well, to within rounding, the largest is the safest.
+            bounds = errors * (1 + 1e-9 + 10 * self._noise * gains.max(axis=0, initial=0))
+            best = int(np.where(errors <= bounds.min(), alphas, -1).argmax())
         theta = U @ (gains[:, best, None] * projections)
         fit = self._fit(theta, float(alphas[best]), bool(lost[:, best].any()))
         return fit._replace(loo_mse=errors)

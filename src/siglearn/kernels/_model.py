@@ -62,6 +62,12 @@ class KernelModel(BatchEstimator):
     def _is_precomputed(self) -> bool:
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
 
+    @property
+    def _takes_tables(self) -> bool:
+        """Whether `siglearn apply` can feed it."""
+        strings = getattr(getattr(self, "kernel_", None), "_kind", None) == "strings"
+        return not (strings or self._is_precomputed)
+
     def _kernels(self, several: bool = False) -> list[Kernel]:
         """The kernel as it was given; perhaps ``several``."""
         if several and isinstance(self.kernel, list | tuple) and self.kernel:
@@ -98,10 +104,11 @@ class KernelModel(BatchEstimator):
         try:
             return as_rows(check_rows(self, X, continues=continues))
         except ValueError as error:
-            if holds_strings(X, None) and "string" in str(error):
+            first = np.asarray(X, object).flat[:1].tolist()
+            if first and isinstance(first[0], str | bytes) and not isinstance(error, InputError):
                 raise InputError(
-                    f"X must hold numbers, unless the kernel is one of strings, such as "
-                    f"Substring(): {error}"
+                    f"X must hold numbers, but starts with {first[0]!r:.40}. Text needs a kernel "
+                    "of strings, such as Substring()."
                 ) from None
             raise
 

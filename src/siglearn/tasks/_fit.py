@@ -32,6 +32,7 @@ from siglearn.tasks._table_model import TableModel
 
 _FEWEST_TO_SPLIT = 10
 _MAX_LAGS = 10_000
+_MANY_CLASSES = 20
 
 
 def fit(
@@ -124,6 +125,7 @@ def fit(
                 template, opened, target, wanted, as_names(categories), lags, progress
             )
         notes = opened.notes
+        _check_classes(plan, len(chunk))
         # Under a penalty, dropping a label would make the answer depend on which one is first.
         unpenalized = not template._prefers_standard_inputs or np.array_equal(
             getattr(template, "alpha", 1), 0
@@ -133,6 +135,7 @@ def fit(
         skips = check_flag("drop_missing", drop_missing) or _omits_gaps(template)
         usable = _usable_rows(plan, chunk, X, y, skips, notes)
         del chunk
+        notes += _unit_advice(template, y)
 
         with warnings_as_notes(notes):
             progress("Fitting", 0)
@@ -172,6 +175,27 @@ def _choose_scaling(model: Any, scale: bool | None) -> bool:
     if check_flag("scale", scale) and not model.__sklearn_tags__().input_tags.two_d_array:
         raise InputError(f"{type(model).__name__} takes its column as it is. Drop --scale.")
     return scale
+
+
+def _check_classes(plan: TableModel, n_rows: int) -> None:
+    n_labels = len(plan._labels(plan.target))
+    if is_classifier(plan.model) and n_labels > max(_MANY_CLASSES, n_rows / 2):
+        raise InputError(
+            f"The target {plan.target!r} has {n_labels:,} labels in {n_rows:,} rows, too many to "
+            f"be classes for {type(plan.model).__name__}. Choose another --target, or a regressor."
+        )
+
+
+def _unit_advice(model: Any, y: Array) -> list[str]:
+    """The defaults of a support vector regression suit a target that varies by about 1."""
+    if type(model).__name__ != "SVR" or model.C != 1 or model.loss is not None:
+        return []
+    if not (spread := float(np.nanstd(y))) or 0.3 < spread < 10:
+        return []
+    return [
+        f"C and epsilon are in the units of the target, whose deviation is {spread:.3g}. "
+        f"Try --set C={spread:.1g} --set epsilon={spread / 10:.1g}."
+    ]
 
 
 def _omits_gaps(model: Any) -> bool:

@@ -1,5 +1,6 @@
 """What a run of `fit` did, in numbers and in words."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,9 +13,10 @@ from siglearn.io._table import listing
 from siglearn.tasks._models import plain
 from siglearn.tasks._runners import Answers
 from siglearn.tasks._scores import RMSE, TITLES, Metric
-from siglearn.tasks._table_model import TableModel, lagged
+from siglearn.tasks._table_model import TableModel, is_linear, lagged
 
 _SHOWN_COEFFICIENTS = 12
+_TEXTS = ("kernel", "terms")
 
 
 class HeldOut(NamedTuple):
@@ -53,6 +55,7 @@ class FitResult:
         In the units of the table, where the model has them. Complex numbers are text.
     learned : dict
         The model's other small results, such as a searched ``alpha``, on any standardised inputs.
+        ``kernel`` and ``terms`` are text.
     notes : list of str
         What the user should know, a sentence or two each.
     """
@@ -109,9 +112,9 @@ class FitResult:
         if self.coefficients:
             lines["Weights"] = self._weights()
         if self.learned:
-            shown = {name: np.array(value, complex) for name, value in self.learned.items()}
             lines["Learned"] = "\n".join(
-                f"{name} = {_show_all(value)}" for name, value in shown.items()
+                f"{name} = {value if name in _TEXTS else _show_all(np.array(value, complex))}"
+                for name, value in self.learned.items()
             )
         return lines | {"Output": self.output}
 
@@ -137,9 +140,22 @@ def _show_all(values: Array) -> str:
     return show(values.item() if values.imag else values.item().real)
 
 
-def _learned(model: Any) -> dict[str, Any]:
+def term_names(fitted: TableModel) -> list[str]:
+    """What each of the ``terms_`` of a nonlinear model is made of, such as ``u*u[-1]``."""
+    n_taps = getattr(fitted.model, "n_taps_", 1)
+    names = [lagged(name, lag) for name in fitted.get_feature_names_out() for lag in range(n_taps)]
+    return ["*".join(names[j] for j in term if j >= 0) for term in fitted.model.terms_]
+
+
+def _learned(fitted: TableModel) -> dict[str, Any]:
+    model, texts = fitted.model, {}
+    if hasattr(model, "kernel_"):
+        texts["kernel"] = re.sub(r"\d+\.\d{7,}", lambda n: show(float(n[0])), plain(model.kernel_))
+    if hasattr(model, "predict_terms"):
+        texts["terms"] = ", ".join(np.array(term_names(fitted))[model.support_]) or "none"
     values = {name: np.asarray(getattr(model, f"{name}_", None)) for name in model._shown}
-    return {k: plain(v) for k, v in values.items() if v.dtype.kind in "iufc" and v.size <= 64}
+    small = {k: plain(v) for k, v in values.items() if v.dtype.kind in "iufc" and v.size <= 64}
+    return texts | small
 
 
 def describe_fit(
@@ -181,7 +197,7 @@ def describe_fit(
         n_used=n_used,
         coefficients=plain(values),
         standard_errors={name: float(e) for name, e in errors.items() if np.isfinite(e)},
-        learned=_learned(model),
+        learned=_learned(fitted),
         notes=notes,
         **scores,
     )
@@ -193,7 +209,10 @@ def _coefficients(fitted: TableModel) -> tuple[dict[str, Any], dict[str, float]]
     if hasattr(model, "ar_"):
         past = {lagged(names[0], k): -a for k, a in enumerate(model.ar_) if k}
         return {"(mean)": model.mean_} | past, {}
-    if np.ndim(getattr(model, "coef_", 0)) != 1:
+    if hasattr(model, "terms_") and hasattr(model, "coef_") and not np.ndim(fitted.scale):
+        weights = zip(term_names(fitted), model.coef_, strict=True)
+        return {"(intercept)": model.intercept_} | dict(weights), {}
+    if not is_linear(model):
         return {}, {}
     n_taps = len(fitted.coef_) // len(names)
     lags = getattr(model, "lags_", np.arange(n_taps)) - getattr(model, "delay_", 0)

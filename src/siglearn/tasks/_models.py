@@ -9,11 +9,17 @@ from typing import Any
 
 from sklearn.base import clone
 
+from siglearn import kernels
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import set_parameters
 from siglearn.io._catalog import class_names, find_model, public_models
 from siglearn.io._table import fold
+from siglearn.kernels._kernel import Kernel
+from siglearn.kernels._model import KernelModel
+from siglearn.kernels._radial import Gaussian
 from siglearn.tasks._runners import is_supervised, runner_for
+
+_NOT_FOR_TABLES = ("Kernel", "KernelFeatures", "Substring")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,9 +86,31 @@ def make_model(model: Any, parameters: Mapping[str, Any]) -> Any:
         kind = type(model)
     if not _learns(kind):
         raise InputError(f"{kind.__name__} does not learn from a table. See siglearn models.")
-    model = set_parameters(clone(model), parameters)
-    runner_for(model)
+    model = clone(model)
+    if isinstance(model, KernelModel):
+        parameters = {**parameters, "kernel": _kernel_of(model, parameters)}
+    runner_for(model := set_parameters(model, parameters))
     return model
+
+
+def _kernel_of(model: KernelModel, parameters: Mapping[str, Any]) -> Any:
+    """A kernel may be given by its bare name, and the default one has parameters too."""
+    given = parameters.get("kernel", model.kernel)
+    if given is None:
+        return Gaussian() if any(name.startswith("kernel__") for name in parameters) else None
+    return list(map(_kernel, given)) if isinstance(given, list | tuple) else _kernel(given)
+
+
+def _kernel(given: Any) -> Kernel:
+    known = [name for name in kernels.__all__ if name not in _NOT_FOR_TABLES]
+    if isinstance(given, str):
+        given = next((getattr(kernels, n)() for n in known if fold(n) == fold(given)), given)
+    if not isinstance(given, Kernel) or given._kind == "strings":
+        raise InputError(
+            f"For a table, kernel must be one of {', '.join(known)}, or be made of them; but it is "
+            f"{one_line(given)}. Any other kernel is used from Python."
+        )
+    return clone(given)
 
 
 def _learns(kind: type) -> bool:

@@ -21,6 +21,7 @@ from siglearn.core.typing import Array
 Answers: TypeAlias = dict[str, Array]
 
 _UPDATE_ROWS = 256
+_ANSWERS = ("predict", "score_samples", "transform")
 
 
 class Runner(ABC):
@@ -142,6 +143,9 @@ class RowRunner(Runner):
             answers |= zip(names, model.predict_proba(X).T, strict=True)
         if hasattr(model, "score_samples"):
             answers["log_density"] = model.score_samples(X)
+        if not answers:
+            features = model.transform(X)
+            answers |= ((f"feature_{j}", column) for j, column in enumerate(features.T))
         if any(values.ndim > 1 for values in answers.values()):
             raise InputError("The model has several targets, which a table cannot be given to.")
         return answers
@@ -167,10 +171,9 @@ class FixedFilterRunner(Runner):
         if "mask" not in _arguments(self.model, "fit"):
             raise InputError(f"{type(self.model).__name__} cannot skip gaps. Fill them first.")
         # The target of row n is estimated from the n_taps rows that end at n + delay.
-        ends, places = np.arange(len(X)) + self.model.delay, np.flatnonzero(gaps)
-        clear = places.searchsorted(ends - self.model.n_taps, "right") == places.searchsorted(
-            ends, "right"
-        )
+        n_taps = getattr(self.model, "_span", None) or self.model.n_taps
+        ends, places = np.arange(len(X)) + getattr(self.model, "delay", 0), np.flatnonzero(gaps)
+        clear = places.searchsorted(ends - n_taps, "right") == places.searchsorted(ends, "right")
         self.model.fit(np.nan_to_num(X), np.nan_to_num(y), mask=clear & ~np.isnan(y))
 
     def _step(self, X: Array, y: Array, learn: bool) -> Answers:
@@ -287,13 +290,18 @@ def runner_for(model: Any, labels: Array | None = None) -> Runner:
         return SequenceRunner(model)
     if get_tags(model).input_tags.three_d_array or "lengths" in _arguments(model, "predict"):
         raise InputError(f"{type(model).__name__} labels sequences. Use it from Python.")
+    if not getattr(model, "_takes_tables", True):
+        raise InputError(
+            f"This {type(model).__name__} takes strings or a precomputed matrix, and not the "
+            "columns of a table. Use it from Python."
+        )
     if hasattr(type(model), "latency"):
         return StreamRunner(model)
     if hasattr(model, "_estimate"):
         return FixedFilterRunner(model)
     if hasattr(model, "forecast") and hasattr(model, "predict"):
         return ForecastRunner(model)
-    if hasattr(model, "fit") and (hasattr(model, "predict") or hasattr(model, "score_samples")):
+    if hasattr(model, "fit") and any(hasattr(model, name) for name in _ANSWERS):
         return RowRunner(model, np.empty(0) if labels is None else labels)
     raise InputError(f"{type(model).__name__} does not learn from a table. See siglearn models.")
 

@@ -94,7 +94,7 @@ class TableModel(Specification):
     def predict(self, table: Any) -> Array:
         """What `apply` writes, for a DataFrame or a dict of columns. NaN where an input is missing.
 
-        For a model that predicts nothing, it is the log density.
+        For a model that predicts nothing, it is the log density or the first feature.
         """
         given = _Columns(table)
         names = given.find_each(self._needs())
@@ -122,6 +122,8 @@ class TableModel(Specification):
         return getattr(self.model, "intercept_", 0.0) + shift + self.target_center
 
     def _by_column(self, coef: Array) -> Array:
+        if not is_linear(self.model):
+            raise AttributeError(f"{type(self.model).__name__} has no weight for each column.")
         return coef[: len(coef) - self.constant].reshape(len(self._terms()), -1)
 
     def _needs(self) -> list[str]:
@@ -218,6 +220,11 @@ class TableModel(Specification):
     def _answer(self, X: Array, y: Array) -> Answers:
         """The answers for a whole table, which stands alone."""
         return self._restore(self._runner().run(*self._standardize(X, y)))
+
+
+def is_linear(model: Any) -> bool:
+    """Whether a fitted model has one weight for each column, or for each of its taps."""
+    return np.ndim(getattr(model, "coef_", 0)) == 1 and not hasattr(model, "terms_")
 
 
 def lagged(name: str, lag: int) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from siglearn.core.typing import Array
 from siglearn.plot._figures import COLORS, curves, literal, new_figure, scatter
 from siglearn.tasks._apply_result import ApplyResult, Tally
-from siglearn.tasks._fit_result import FitResult, HeldOut, show
+from siglearn.tasks._fit_result import FitResult, HeldOut, show, term_names
 from siglearn.tasks._report import Section, render_page
 from siglearn.tasks._runners import Answers
 from siglearn.tasks._scores import RMSE, metric_for
@@ -15,6 +15,7 @@ from siglearn.tasks._table_model import TableModel
 
 _MAX_NAMED = 40
 _MAX_LISTED = 200
+_MAX_CURVES = 12
 
 
 def render_fit(
@@ -36,11 +37,13 @@ def render_fit(
         sections = _answers(fitted, held_out.rows, held_out.y, held_out.answers, in_time, which)
     if result.coefficients:
         sections.append(_coefficients(result))
+    if hasattr(fitted.model, "predict_terms"):
+        sections += _curves(fitted, X)
     if errors is not None and len(errors):
         sections.append(_learning_curve(errors))
     elif len(getattr(fitted.model, "objective_", ())):
-        sections.append(_objective(fitted.model.objective_))
-    if hasattr(fitted.model, "loo_mse_"):
+        sections.append(_objective(fitted.model))
+    if hasattr(fitted.model, "loo_mse_") or hasattr(fitted.model, "cv_mse_"):
         sections.append(_search(fitted.model))
     facts = {label: text for label, text in result.summary().items() if label != "Weights"}
     return render_page(f"Fit of {result.model}", facts, result.notes, sections)
@@ -172,19 +175,43 @@ def _learning_curve(errors: Array) -> Section:
     return Section("Learning curve", caption, figure)
 
 
-def _objective(objective: Array) -> Section:
-    steps = np.arange(1, len(objective) + 1)
+def _curves(fitted: TableModel, X: Array) -> list[Section]:
+    """The strongest functions of one input in an additive model."""
+    model, names = fitted.model, term_names(fitted)
+    places = [j for j in model.support_ if j < X.shape[1]]
+    if not (places := sorted(places, key=lambda j: -model.norms_[j])[:_MAX_CURVES]):
+        return []
+    grid = np.linspace(np.nanmin(X, axis=0), np.nanmax(X, axis=0), 200)
+    values = model.predict_terms(fitted._standardize(grid, np.zeros(1))[0])
+    n_rows, n_columns = -(-len(places) // 3), min(len(places), 3)
+    figure = new_figure(2.8 * n_rows)
+    axes = figure.subplots(n_rows, n_columns, sharey=True, squeeze=False).ravel()
+    for ax, j in zip(axes, places, strict=False):
+        curves({"Term": values[:, j]}, grid[:, j], ax=ax, xlabel=literal(names[j]))
+    for ax in axes[len(places) :]:
+        ax.set_visible(False)
+    return [Section("Terms", "What each input adds to the prediction, strongest first.", figure)]
+
+
+def _objective(model: Any) -> Section:
+    objective = model.objective_  # a long one may be recorded at intervals
+    last = max(np.max(getattr(model, "n_iter_", 0)), n := len(objective))
+    steps = np.linspace(last / n, last, n)
     figure = curves({"Objective": objective}, steps, xlabel="Iteration", ylabel="Objective")
-    figure.axes[0].lines[0].set_marker("o")
+    figure.axes[0].lines[0].set_marker("o" if n <= 100 else "")
     return Section("Learning curve", "What the fit optimises, after each iteration.", figure)
 
 
 def _search(model: Any) -> Section:
     order = np.argsort(model.alphas_)
-    errors = np.where(np.isfinite(model.loo_mse_), model.loo_mse_, np.nan)[order]
+    kind = "leave-one-out" if hasattr(model, "loo_mse_") else "cross-validated"
+    errors = model.loo_mse_ if hasattr(model, "loo_mse_") else model.cv_mse_
+    errors = np.where(np.isfinite(errors), errors, np.nan)[order]
     figure = curves({"Error": errors}, model.alphas_[order], xlabel="alpha", ylabel="Squared error")
+    if np.nanmax(errors, initial=0) > 100 * np.nanmin(errors, initial=np.inf) > 0:
+        figure.axes[0].set_yscale("log")
     figure.axes[0].set_xscale("log" if model.alphas_.min() > 0 else "linear")
-    caption = f"The leave-one-out error of each value. It is least at {model.alpha_:.3g}."
+    caption = f"The {kind} error of each value. It is least at {model.alpha_:.3g}."
     return Section("Choice of alpha", caption, figure)
 
 
