@@ -139,6 +139,12 @@ def test_a_kernel_from_a_file_is_a_convolution_at_any_scale(name):
     assert psnr(restored(image, blur=name)[0], HEAD) > 42
 
 
+def test_the_rounding_of_a_noiseless_blur_is_not_amplified():
+    clean = camera()[:160, 40:200]  # with a smooth sky, which rounds to bands
+    image = noisy(ndimage.gaussian_filter(clean, 1.6), 0)
+    assert psnr(restored(image, blur="gaussian:1.6")[0], clean) > psnr(image, clean) + 5
+
+
 def test_named_kernels_have_their_size_and_direction():
     assert_allclose(read_kernel("motion:5"), np.full((1, 5), 0.2))
     assert_allclose(read_kernel("motion:2,90"), [[0.25], [0.5], [0.25]])

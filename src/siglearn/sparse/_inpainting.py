@@ -10,14 +10,24 @@ from siglearn.core.typing import Array
 Denoiser = Callable[[Array, int], Array]
 """Takes planes with noise of unit variance, and the number of the round."""
 
+GENTLE = (0.02, 0.005)
+"""For `falling_levels`. At higher ones, a purely local denoiser flattens what is in a hole."""
+
 _N_SWEEPS, _OVERSHOOT, _TENSION = 40, 1.6, 0.05
-_N_ROUNDS, _LEVELS, _MOMENTUM = 12, (0.12, 0.01), 0.75
+_N_ROUNDS, _MOMENTUM = 12, 0.75
 
 
-def inpaint(planes: Array, known: Array, noise: Array, contrast: float, denoise: Denoiser) -> Array:
+def inpaint(
+    planes: Array,
+    known: Array,
+    noise: Array,
+    contrast: float,
+    denoise: Denoiser,
+    ends: tuple[float, float] = GENTLE,
+) -> Array:
     """Refine the unknown pixels of planes, which hold a first guess. The others are kept."""
     estimate = previous = planes
-    for i, level in enumerate(falling_levels(_LEVELS, _N_ROUNDS, noise, contrast)):
+    for i, level in enumerate(falling_levels(ends, _N_ROUNDS, noise, contrast)):
         ahead = estimate + _MOMENTUM * (estimate - previous)
         previous, estimate = estimate, np.where(known, planes, denoise(ahead / level, i) * level)
     return estimate

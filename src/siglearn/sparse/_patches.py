@@ -6,6 +6,7 @@ import joblib
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
 from siglearn.core.arrays import as_doubles, as_floats
 from siglearn.core.errors import InputError
@@ -51,7 +52,7 @@ def restore_patches(
         With zero, and no limit on the atoms, the known pixels are kept as they are.
     missing : array of bools of shape (height, width), or None
         True where a pixel is unknown; there the image may hold anything, such as NaN. The middle
-        of a hole much wider than a patch stays smooth.
+        of a hole wider than a patch stays smooth.
     atoms : array of shape (n_atoms, patch_size²) or (n_atoms, patch_size, patch_size), or None
         None is the overcomplete DCT, with twice ``patch_size`` frequencies along each axis.
     patch_size : int or None
@@ -100,7 +101,8 @@ def restore_patches(
     if not known.all():
         planes = np.array([fill_smoothly(plane, ~known) for plane in planes])
         if contrast := abs(np.ptp(channels.real[known]) + 1j * np.ptp(channels.imag[known])):
-            planes = inpaint(planes, known, noise, contrast, denoise)
+            far = ~ndimage.maximum_filter(known, side + 1)  # where patches would only drift
+            planes = inpaint(planes, known | far, noise, contrast, denoise)
     coded = [
         _denoise(plane, level, encoder, step, pool) if level or n_nonzero_coefs else plane
         for plane, level in zip(planes, noise, strict=True)

@@ -144,8 +144,10 @@ def _denoise(
     if y.dtype.kind == "c":
         planes = np.concatenate([planes.real, planes.imag])
     means = planes.mean(axis=(1, 2), keepdims=True)
-    scale = length(planes - means) / planes.size**0.5 or 1.0
-    planes, epsilon = (planes - means) / scale, epsilon / scale
+    planes = planes - means
+    scale = length(planes) / planes.size**0.5 or 1.0
+    planes /= scale
+    epsilon /= scale
     alpha, unit = (None, scale) if alpha is None else (alpha / scale, scale * scale)
     if not np.ptp(planes, axis=(1, 2)).any() or epsilon >= length(planes) * (1 - _NEGLIGIBLE):
         x, gap = np.zeros_like(planes), 0.0
@@ -157,7 +159,9 @@ def _denoise(
         x, gap = denoise_line(planes.ravel(), alpha, epsilon, monitor)
     else:
         x, gap = denoise_planes(planes, alpha, epsilon, isotropic, monitor)
-    x = x.reshape(planes.shape) * scale + means
+    x = x.reshape(planes.shape)
+    x *= scale
+    x += means
     if y.dtype.kind == "c":
         x = x[: len(y)] + 1j * x[len(y) :]
     return x.reshape(y.shape), gap, unit

@@ -13,7 +13,7 @@ from siglearn.core.compiled import compiled
 from siglearn.core.iteration import Monitor
 from siglearn.core.linear_map import inner, length
 from siglearn.core.typing import Array
-from siglearn.core.vectors import fill
+from siglearn.core.vectors import add_scaled, copy, fill
 
 _ACCELERATION = 0.3  # the share of the cost's curvature that the steps count on
 
@@ -22,24 +22,34 @@ def denoise_planes(
     y: Array, alpha: float | None, epsilon: float, isotropic: bool, monitor: Monitor
 ) -> tuple[Array, float]:
     """The solution and its duality gap, by Chambolle and Pock's accelerated iteration."""
-    x, ahead, u, p = y.copy(), y.copy(), np.zeros_like(y), np.zeros((2, *y.shape))
-    weight = epsilon / y[0].size ** 0.5 if alpha is None else alpha
-    tau, flat_cost = 3 * weight, np.inf if alpha is None else inner(y, y) / 2
+    # x is y + shrink · change. The factor depends on the whole sweep, so the next one applies it.
+    change, earlier, p = np.zeros(y.shape), np.zeros(y.shape), np.zeros((2, *y.shape))
+    tau = weight = epsilon / y[0].size ** 0.5 if alpha is None else alpha
+    flat_cost = np.inf if alpha is None else inner(y, y) / 2
+    shrink = last_shrink = theta = misfit = 0.0
     while True:
-        _ascend(p, ahead, 1 / (8 * tau), isotropic)
-        along, energy, moved = _diverge(p, x, y, tau, u)
-        if alpha is None:  # the ball acts as the penalty that its multiplier stands for
-            shrink, bound = min(ratio(epsilon, moved**0.5), 1.0), along - epsilon * energy**0.5
-            weight = ratio(epsilon, energy**0.5)
+        factors = shrink, (1 + theta) * shrink, theta * last_shrink, tau
+        cost, along, energy, moved = _sweep(y, change, earlier, p, factors, isotropic)
+        if alpha is None:
+            bound = along - epsilon * energy**0.5
         else:
-            shrink, bound = 1 / (1 + tau / alpha), alpha * (along - alpha * energy / 2)
-        theta = (1 + 2 * _ACCELERATION * tau / weight) ** -0.5
-        _descend(x.ravel(), ahead.ravel(), y.ravel(), u.ravel(), tau, shrink, theta)
-        tau, cost = tau * theta, variation(x, isotropic)
-        cost = cost if alpha is None else alpha * cost + shrink**2 * moved / 2
+            cost, bound = alpha * cost + misfit / 2, alpha * (along - alpha * energy / 2)
         best = min(cost, flat_cost)  # iterates only ever approach a constant solution
         if monitor.stops(best, ratio(gap := max(best - bound, 0.0), best)):
-            return x if cost < flat_cost else np.zeros_like(x), gap
+            return y + shrink * change if cost <= flat_cost else np.zeros_like(y), gap
+        change, earlier, last_shrink = earlier, change, shrink
+        if alpha is None:  # the ball acts as the penalty that its multiplier stands for
+            shrink, weight = min(ratio(epsilon, moved**0.5), 1.0), ratio(epsilon, energy**0.5)
+        else:
+            shrink = 1 / (1 + tau / alpha)
+        theta = (1 + 2 * _ACCELERATION * tau / weight) ** -0.5
+        tau, misfit = tau * theta, shrink**2 * moved
+
+
+def variation(y: Array, isotropic: bool) -> float:
+    """The total variation."""
+    squares = [np.sum(np.diff(y, axis=k, append=y.take([-1], k)) ** 2, axis=0) for k in (1, 2)]
+    return float(np.sqrt(sum(squares) if isotropic else squares).sum())
 
 
 def denoise_line(
@@ -97,82 +107,65 @@ def _fuse(y: Array, alpha: float) -> Array:
     return x
 
 
-@compiled
-def _ascend(p: Array, x: Array, sigma: float, isotropic: bool) -> None:
-    """Add σDx to p, and shorten it to one at each pixel."""
-    n_channels, height, width = x.shape
-    tall, wide = np.empty(width), np.empty(width)
-    for i in range(height):
-        fill(tall, 0)
-        fill(wide, 0)
+@compiled(reassoc=True)
+def _sweep(
+    y: Array, change: Array, earlier: Array, p: Array, factors: tuple[float, ...], isotropic: bool
+) -> tuple[float, float, float, float]:
+    """One iteration, row by row, so that each array passes through the cache once.
+
+    It moves p along the differences of an extrapolated x, and overwrites ``earlier`` with
+    x − y − τu. It gives the variation of x, ⟨u, y⟩, ‖u‖² and ‖x − y − τu‖².
+    """
+    n_channels, height, width = y.shape
+    shrink, forward, backward, tau = factors
+    sigma, total, along, energy, moved = 1 / (8 * tau), 0.0, 0.0, 0.0, 0.0
+    # Two rows each. Their last value is repeated, so that the last difference is zero.
+    xs, aheads = np.empty((2, n_channels, width + 1)), np.empty((2, n_channels, width + 1))
+    own, dual, us = np.empty((2, width)), np.empty((2, width)), np.empty(width)
+    for i in range(-1, height):
+        here, next_row = i & 1, min(i + 1, height - 1)
         for c in range(n_channels):
-            row, below, down, across = x[c, i], x[c, min(i + 1, height - 1)], p[0, c, i], p[1, c, i]
+            x, ahead = xs[1 - here, c], aheads[1 - here, c]
+            data, new, old = y[c, next_row], change[c, next_row], earlier[c, next_row]
             for j in range(width):
-                down[j] += sigma * (below[j] - row[j])
-                tall[j] += down[j] ** 2
-            for j in range(width - 1):
-                across[j] += sigma * (row[j + 1] - row[j])
-                wide[j] += across[j] ** 2
+                x[j] = data[j] + shrink * new[j]
+                ahead[j] = data[j] + forward * new[j] - backward * old[j]
+            x[width], ahead[width] = x[width - 1], ahead[width - 1]
+        if i < 0:
+            continue
+        for k in range(2):
+            squares, lengths = own[k], dual[k]
+            fill(squares, 0)
+            fill(lengths, 0)
+            for c in range(n_channels):
+                x, ahead, q = xs[here, c], aheads[here, c], p[k, c, i]
+                next_x = x[1:] if k else xs[1 - here, c]
+                next_ahead = ahead[1:] if k else aheads[1 - here, c]
+                for j in range(width):
+                    squares[j] += (next_x[j] - x[j]) ** 2
+                for j in range(width):
+                    q[j] += sigma * (next_ahead[j] - ahead[j])
+                    lengths[j] += q[j] ** 2
         if isotropic:
+            add_scaled(own[0], 1.0, own[1])
+            add_scaled(dual[0], 1.0, dual[1])
+        for k in range(2 - isotropic):
+            squares, lengths = own[k], dual[k]
             for j in range(width):
-                tall[j] = wide[j] = 1 / np.sqrt(max(tall[j] + wide[j], 1.0))
-        else:
-            for j in range(width):
-                tall[j], wide[j] = 1 / np.sqrt(max(tall[j], 1.0)), 1 / np.sqrt(max(wide[j], 1.0))
+                total += np.sqrt(squares[j])
+                lengths[j] = 1 / np.sqrt(max(lengths[j], 1.0))
+        tall, wide = dual[0], dual[1 - isotropic]
         for c in range(n_channels):
-            down, across = p[0, c, i], p[1, c, i]
+            # The last row of vertical differences is zero, and stands in above the first.
+            above, down, across = p[0, c, i - 1], p[0, c, i], p[1, c, i]
             for j in range(width):
                 down[j] *= tall[j]
                 across[j] *= wide[j]
-
-
-@compiled(reassoc=True)
-def _diverge(p: Array, x: Array, y: Array, tau: float, u: Array) -> tuple[float, float, float]:
-    """Set u = Dᵀp, and give ⟨u, y⟩, ‖u‖² and ‖x − y − τu‖²."""
-    along = energy = moved = 0.0
-    for c in range(x.shape[0]):
-        for i in range(x.shape[1]):
-            # The last row of vertical differences is zero, so it serves as the row before the first.
-            out, above, down, across = u[c, i], p[0, c, i - 1], p[0, c, i], p[1, c, i]
-            out[0] = above[0] - down[0] - across[0]
-            for j in range(out.size - 1):
-                out[j + 1] = above[j + 1] - down[j + 1] + across[j] - across[j + 1]
-            now, data = x[c, i], y[c, i]
-            for j in range(out.size):
-                along += out[j] * data[j]
-                energy += out[j] ** 2
-                moved += (now[j] - data[j] - tau * out[j]) ** 2
-    return along, energy, moved
-
-
-@compiled
-def _descend(
-    x: Array, ahead: Array, y: Array, u: Array, tau: float, shrink: float, theta: float
-) -> None:
-    for j in range(x.size):
-        new = y[j] + shrink * (x[j] - y[j] - tau * u[j])
-        ahead[j] = new + theta * (new - x[j])
-        x[j] = new
-
-
-@compiled(reassoc=True)
-def variation(x: Array, isotropic: bool) -> float:
-    """The total variation."""
-    n_channels, height, width = x.shape
-    tall, wide, total = np.empty(width), np.empty(width), 0.0
-    for i in range(height):
-        fill(tall, 0)
-        fill(wide, 0)
-        for c in range(n_channels):
-            row, below = x[c, i], x[c, min(i + 1, height - 1)]
+            us[0] = 0
+            copy(us[1:], across)
+            data, new, out = y[c, i], change[c, i], earlier[c, i]
             for j in range(width):
-                tall[j] += (below[j] - row[j]) ** 2
-            for j in range(width - 1):
-                wide[j] += (row[j + 1] - row[j]) ** 2
-        if isotropic:
-            for j in range(width):
-                total += np.sqrt(tall[j] + wide[j])
-        else:
-            for j in range(width):
-                total += np.sqrt(tall[j]) + np.sqrt(wide[j])
-    return total
+                u = above[j] - down[j] + us[j] - across[j]
+                out[j] = step = shrink * new[j] - tau * u
+                along, energy, moved = along + u * data[j], energy + u * u, moved + step * step
+    return total, along, energy, moved

@@ -159,7 +159,7 @@ def _assess(
         denoise = bool(level > max(least, _ROUNDING))
         if not denoise and kernel is None and not has_mask:
             notes.append("No noise was found, so no pixel changed. If you see some, pass --noise.")
-    if kernel is not None:  # rounding is noise too, and deblurring would amplify it
-        noise, denoise = np.maximum(noise, 12**-0.5), True
+    if kernel is not None:  # deblurring would amplify the rounding, which is not even white
+        noise, denoise = np.maximum(noise, _ROUNDING), True
     facts = {"noise": level, "noise_source": source, "denoised": denoise}
     return Damage(noise, denoise, kernel, missing), facts

@@ -11,7 +11,7 @@ from siglearn.core.typing import Array
 from siglearn.sparse._inpainting import Denoiser, falling_levels
 
 _N_ROUNDS, _LEVELS, _PRIOR_WEIGHT = 8, (0.15, 0.01), 0.3
-_LEAST_NOISE = 1e-3  # no kernel is known better than this
+_LEAST_NOISE = 3e-3  # of the contrast: no kernel is known better
 _MAX_STEPS = 100
 
 

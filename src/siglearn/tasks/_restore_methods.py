@@ -11,16 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from siglearn.core.typing import Array
+from siglearn.sparse._inpainting import GENTLE
 from siglearn.sparse._patch_groups import filter_groups
 from siglearn.sparse._patches import restore_patches
 from siglearn.sparse._total_variation import restore_total_variation
 
 
 class Method(NamedTuple):
-    """A denoiser, and what it relies on, in words."""
+    """A denoiser, and what it relies on, in words, and the levels that it inpaints at."""
 
     denoise: Callable[[Array, int | None, bool], Array]
     description: str
+    ends: tuple[float, float] = GENTLE
 
 
 def _groups(planes: Array, round: int | None, hurried: bool) -> Array:
@@ -45,7 +47,7 @@ def _total_variation(planes: Array, round: int | None, hurried: bool) -> Array:
 
 
 METHODS = {
-    "groups": Method(_groups, "similar patches, filtered together"),
+    "groups": Method(_groups, "similar patches, filtered together", (0.12, 0.01)),
     "dct": Method(_dct, "each patch, as a few cosines"),
     "total-variation": Method(_total_variation, "flat regions with sharp edges"),
 }

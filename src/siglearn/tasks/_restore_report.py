@@ -26,7 +26,7 @@ def render_restore(result: RestoreResult, before: Picture, after: Picture, damag
         f"are {span * before.peak:,.0f} level(s) either way."
     )
     if damage.kernel is None and not result.n_missing:
-        caption += " It should look like noise alone. If the scene shows in it, lower --noise."
+        caption += " It should be noise, tinted where it was clipped. If not, lower --noise."
     if white < 0.99:
         caption += f" Level {white * before.peak:,.0f} is drawn as white."
     sections = [Section("Before and after", caption, _triptych(old, new, white, span))]

@@ -81,7 +81,7 @@ def _restore(tile: Array, known: Array, damage: Damage, method: Method, contrast
     if damage.kernel is not None:
         planes = deblur(planes, known, damage.kernel, noise, contrast, denoise)
     elif not known.all():
-        planes = inpaint(planes, known, noise, contrast, denoise)
+        planes = inpaint(planes, known, noise, contrast, denoise, method.ends)
     if only_noise := damage.denoise and damage.kernel is None:
         level = np.maximum(noise, _LEAST_NOISE).astype(np.float32)[:, None, None]
         planes = denoise(planes / level, None) * level
