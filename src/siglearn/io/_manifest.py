@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -51,6 +52,14 @@ def encode(value: Any, arrays: dict[str, Array], where: str) -> Any:
         return {"random_state": _encode_fields(dict(value.get_state(legacy=False)), arrays, where)}
     if hasattr(value, "get_params") and not isinstance(value, type):
         return {"model": _encode_model(value, arrays, where)}
+    if sparse.issparse(value):
+        entries = value.tocoo()
+        fields = {
+            "shape": entries.shape,
+            "indices": np.array(entries.coords),
+            "values": entries.data,
+        }
+        return {"sparse": _encode_fields(fields, arrays, where)}
     if hasattr(value, "__array__"):
         array = np.asarray(value)
         if array.dtype.kind in "biufc":
@@ -103,6 +112,8 @@ def decode(value: Any, arrays: Any) -> Any:
             return {key: decode(item, arrays) for key, item in fields.items()}
         case {"array": str(key)}:
             return arrays[key]
+        case {"sparse": dict(fields)}:
+            return _decode_sparse(**decode({"dict": fields}, arrays))
         case {"generator": dict(fields)} | {"random_state": dict(fields)}:
             state = decode({"dict": fields}, arrays)
             bits = _BIT_GENERATORS[state["bit_generator"]]()
@@ -124,6 +135,13 @@ def decode(value: Any, arrays: Any) -> Any:
         case dict():
             raise ValueError(f"unknown entry {sorted(value)}")
     return value
+
+
+def _decode_sparse(shape: tuple[int, ...], indices: Array, values: Array) -> Any:
+    """SciPy checks a COO array's indices against its shape, and allocates nothing by that shape."""
+    if indices.dtype.kind != "i":
+        raise ValueError(f"sparse indices of type {indices.dtype}")
+    return sparse.coo_array((values, tuple(indices)), shape)
 
 
 def _decode_model(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Any:
