@@ -106,6 +106,13 @@ def test_svr_says_when_its_defaults_do_not_suit_the_target():
     assert not any("--set" in note for note in result.notes)
 
 
+def test_a_misspelled_label_is_pointed_out():
+    frame = rings()
+    assert not any("one row" in note for note in fit("SVC", frame).notes)
+    frame.loc[7, "y"] = "otuer"
+    assert any("one row only: 'otuer'" in note for note in fit("SVC", frame).notes)
+
+
 def test_a_series_names_its_terms_and_skips_gaps():
     u = np.random.default_rng(0).standard_normal(200)
     frame = pd.DataFrame({"u": u, "y": 2 + u * np.r_[0, u[:-1]]})

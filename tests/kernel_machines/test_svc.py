@@ -175,6 +175,10 @@ def test_a_class_of_no_weight_is_left_out_and_balancing_evens_the_rest():
     assert_allclose(model.class_weight_ * np.bincount(y, w)[[0, 2]], w.sum() / 2)
 
 
+def test_a_composite_kernel_is_printed_as_it_was_written():
+    assert repr(SVC(kernel=2 * Gaussian() + Linear())) == "SVC(kernel=2 * Gaussian() + Linear())"
+
+
 def test_a_function_and_a_precomputed_matrix_equal_the_kernel():
     (X, y), new, kernel = classes(90, 3), classes(20, seed=1)[0], Matern(1.5)
     expected = SVC(kernel=kernel, tol=1e-9).fit(X, y).decision_function(new)

@@ -29,7 +29,7 @@ class KernelRidge(Regressor, KernelModel):
     It is the simplest nonlinear regressor for up to about 10⁴ rows. One ``alpha`` means what it
     does in scikit-learn, whose model is that of ``fit_intercept=False``. This class adds the
     unpenalised part, an exact search of α, and complex data. It costs n³/3 operations on one n × n
-    matrix, which may take 2 GiB. A search takes three such matrices, and about ten times as long
+    matrix, which may take 2 GiB. A search takes three such matrices, and over ten times as long
     however many values it tries.
 
     Parameters

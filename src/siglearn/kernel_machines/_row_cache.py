@@ -54,9 +54,10 @@ class RowCache:
     def restart(self, active: Array) -> None:
         """Forget all rows, and serve these variables."""
         self._serve(active)
-        n, inputs = len(active), self._inputs
-        eager = n <= _FEW if self._program is NO_PROGRAM else inputs.shape[1] >= _WIDE
+        n = len(active)
+        eager = n <= _FEW if self._program is NO_PROGRAM else self._X.shape[1] >= _WIDE
         if eager and len(self.cache.rows) >= n:
+            inputs = self._X[active]
             for rows, block in blocks(self._kernel, inputs, inputs):
                 self.cache.rows[rows] = self._distances(block, rows)
             self.cache.slots[:] = self.cache.owners[:n] = np.arange(n)
@@ -75,8 +76,8 @@ class RowCache:
 
     def supply(self, i: int) -> None:
         """Work out the row that the compiled loop has made room for and could not fill."""
-        self._against = self._against or self._kernel._against(self._inputs)
-        values = self._against(self._inputs[i : i + 1])
+        self._against = self._against or self._kernel._against(self._X[self._active])
+        values = self._against(self._X[self._active[i : i + 1]])
         self.cache.rows[self.cache.slots[i]] = self._distances(values, slice(i, i + 1))
 
     def _distances(self, values: Array, rows: slice) -> Array:
@@ -89,10 +90,9 @@ class RowCache:
         return check_finite(self._kernel, values)
 
     def _serve(self, active: Array) -> None:
-        n, self._active, self._inputs = len(active), active, self._X[active]
-        self._against = None
+        n, self._active, self._against = len(active), active, None
         n_slots = min(len(self._memory) // n, max(n, MIN_SLOTS))
-        points = as_real(self._inputs) if self.runs_program else np.empty((0, 0))
+        points = as_real(self._X[active]) if self.runs_program else np.empty((0, 0))
         last_used = np.zeros(n_slots + 1, np.int64)
         last_used[-1] = 1
         self.cache = Cache(

@@ -15,6 +15,8 @@ from siglearn.stats._summary import EPS
 MAX_HISTORY = 1024
 _ROUND = 500  # steps between looks at what can be left out
 _WORTH_SHRINKING = 0.8
+_SMALL = 2000  # variables, which are often solved in as many steps, before shrinking would pay
+_ROW_ERROR = 1e-4  # a generous bound on that of a row in single precision
 
 
 class Dual(NamedTuple):
@@ -85,12 +87,16 @@ def solve_dual(kernel: Kernel, X: Array, dual: Dual, limits: Limits) -> Solution
     """
     n, epsilon = len(X), dual.epsilon
     max_iter = limits.max_iter or 2_000_000 + 200 * n
-    rows, history, falls = RowCache(kernel, X, limits.memory), History(), np.empty(_ROUND)
+    rows, history, falls = RowCache(kernel, X, limits.memory), History(), np.empty(_SMALL)
     edges = np.array([0, n] if dual.split is None else [0, dual.split, n], np.int64)
     ridge = (dual.ridge / rows.unit).clip(max=1e30).astype(np.float32)
     beta, checked, pull, stalled = dual.start.copy(), np.zeros(n), dual.targets.copy(), False
+    tracked: Variables | None = None  # the variables after some steps, if none was left out
     while True:
-        if (moved := np.flatnonzero(beta != checked)).size:
+        if tracked is not None:
+            error = _ROW_ERROR * rows.unit * abs(beta - checked).sum()
+            pull = _corrected(kernel, X, dual, tracked, error)
+        elif (moved := np.flatnonzero(beta != checked)).size:
             change = beta - checked
             pull -= expansion(kernel, X, X[moved], change[moved]) + dual.ridge * change
             checked = beta.copy()
@@ -105,15 +111,19 @@ def solve_dual(kernel: Kernel, X: Array, dual: Dual, limits: Limits) -> Solution
         enough = 0.0 if limits.max_iter and not limits.tol else max(target, noise)
         if standing.violation <= enough or history.n_steps >= max_iter or stalled:
             break
+        if tracked is not None:  # further steps need every pull exactly
+            checked, pull, tracked = np.zeros(n), dual.targets.copy(), None
+            continue
 
         places = standing.movable if history.n_steps else np.arange(n)
         active, before = _subset(whole, places), history.n_steps
         rows.restart(places)
         # What is left out early may be wrong, so it is checked before the last digit is won.
-        slack = 10 if standing.violation > 100 * enough and n > 4 * _ROUND else 1
+        slack = 10 if standing.violation > 100 * enough and n > _SMALL else 1
         status = PAUSED
         while status == PAUSED and history.n_steps < max_iter:
-            wanted = falls[: min(_ROUND, max_iter - history.n_steps)]
+            brief = history.n_steps or n > _SMALL or dual.split is not None
+            wanted = falls[: min(_ROUND if brief else _SMALL, max_iter - history.n_steps)]
             goal = 0.99 * enough * (slack if len(places) < n else 1)
             done, status = _round(active, rows, epsilon, goal, standing.violation, wanted)
             history.add(objective - np.cumsum(wanted[:done]))
@@ -127,6 +137,7 @@ def solve_dual(kernel: Kernel, X: Array, dual: Dual, limits: Limits) -> Solution
                 places, active = places[standing.movable], _subset(active, standing.movable)
                 rows.shrink(standing.movable)
         stalled = history.n_steps == before
+        tracked = active if len(places) == n and status == SOLVED and not before else None
     converged = bool(max(standing.violation, noise) <= target)
     gap = _gap(dual, beta, pull - np.repeat(standing.offsets, np.diff(edges)))
     evidence = float(objective), gap, standing.violation, noise, converged, history
@@ -145,18 +156,30 @@ def _round(
         rows.supply(status)
 
 
+def _corrected(kernel: Kernel, X: Array, dual: Dual, tracked: Variables, error: float) -> Array:
+    """The pulls, made exact but where β is zero and stuck there by more than their ``error``."""
+    beta, used = tracked.beta, np.flatnonzero(tracked.beta)
+    near = beta != 0
+    near[_look(tracked, 4 * error).movable] = True
+    exact = (dual.targets - dual.ridge * beta)[near]
+    exact -= expansion(kernel, X[near], X[used], beta[used])
+    pull = tracked.pull + (np.mean(exact - tracked.pull[near]) if near.any() else 0)
+    pull[near] = exact
+    return pull
+
+
 def _subset(variables: Variables, places: Array) -> Variables:
     edges = places.searchsorted(variables.edges).astype(np.int64)
     return Variables._make([*(array[places] for array in variables[:-1]), edges])
 
 
-def _look(variables: Variables) -> Standing:
+def _look(variables: Variables, slack: float = 0.0) -> Standing:
     rises, drops = variables.pull + variables.up, variables.pull + variables.down
     offsets, violation, movable = [], 0.0, np.zeros(len(rises), bool)
     for group in map(slice, variables.edges[:-1], variables.edges[1:]):
         top, bottom = rises[group].max(initial=-np.inf), drops[group].min(initial=np.inf)
         violation = max(violation, float(top - bottom))
-        movable[group] = (rises[group] >= bottom) | (drops[group] <= top)
+        movable[group] = (rises[group] >= bottom - slack) | (drops[group] <= top + slack)
         free = rises[group][rises[group] == drops[group]]
         ends = [end for end in (top, bottom) if np.isfinite(end)] or [np.nan]
         offsets.append(free.mean() if free.size else sum(ends) / len(ends))

@@ -1,8 +1,10 @@
 """What every model with a ``kernel`` parameter shares: its default, and the inputs it takes."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from siglearn.core.errors import InputError
 from siglearn.core.estimator import BatchEstimator
@@ -43,6 +45,10 @@ def row_numbers(n: int) -> Array:
     return np.arange(n)[:, None]
 
 
+class _Text(str):
+    __repr__ = str.__str__
+
+
 class KernelModel(BatchEstimator):
     """A model whose ``kernel`` is None for `Gaussian`, a kernel, a function or "precomputed"."""
 
@@ -57,6 +63,13 @@ class KernelModel(BatchEstimator):
         elif nested and not hasattr(kernel, "set_params"):
             raise InputError(f"The kernel {kernel!r} has no parameters to set.")
         return super().set_params(**params)
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        # scikit-learn's printer garbles a parameter that is an estimator with a repr of its own.
+        shown = copy.copy(self)
+        if isinstance(self.kernel, Kernel | list | tuple):
+            shown.kernel = _Text(repr(self.kernel))
+        return BaseEstimator.__repr__(shown, N_CHAR_MAX)
 
     @property
     def _is_precomputed(self) -> bool:

@@ -20,7 +20,7 @@ from siglearn.core.typing import Array, FilePath, Seed
 from siglearn.io._model_file import save
 from siglearn.io._output import atomic_output, check_distinct
 from siglearn.io._read_table import as_names, open_table
-from siglearn.io._table import Chunk
+from siglearn.io._table import Chunk, listing
 from siglearn.io._text_table import TextFormat
 from siglearn.tasks._columns import choose_columns
 from siglearn.tasks._fit_result import FitResult, HeldOut, describe_fit
@@ -135,7 +135,7 @@ def fit(
         skips = check_flag("drop_missing", drop_missing) or _omits_gaps(template)
         usable = _usable_rows(plan, chunk, X, y, skips, notes)
         del chunk
-        notes += _unit_advice(template, y)
+        notes += _unit_advice(template, y) + _lone_labels(plan, y)
 
         with warnings_as_notes(notes):
             progress("Fitting", 0)
@@ -184,6 +184,18 @@ def _check_classes(plan: TableModel, n_rows: int) -> None:
             f"The target {plan.target!r} has {n_labels:,} labels in {n_rows:,} rows, too many to "
             f"be classes for {type(plan.model).__name__}. Choose another --target, or a regressor."
         )
+
+
+def _lone_labels(plan: TableModel, y: Array) -> list[str]:
+    """A class of one row is often a slip of the keyboard."""
+    if not is_classifier(plan.model):
+        return []
+    counts, labels = np.bincount(y[~np.isnan(y)].astype(int)), plan._labels(plan.target)
+    if not (lone := [labels[code] for code, n in enumerate(counts) if n == 1]):
+        return []
+    return [
+        f"In the target {plan.target!r}, check the label(s) of one row only: {listing(lone, 3)}."
+    ]
 
 
 def _unit_advice(model: Any, y: Array) -> list[str]:

@@ -210,8 +210,8 @@ def _coefficients(fitted: TableModel) -> tuple[dict[str, Any], dict[str, float]]
         past = {lagged(names[0], k): -a for k, a in enumerate(model.ar_) if k}
         return {"(mean)": model.mean_} | past, {}
     if hasattr(model, "terms_") and hasattr(model, "coef_") and not np.ndim(fitted.scale):
-        weights = zip(term_names(fitted), model.coef_, strict=True)
-        return {"(intercept)": model.intercept_} | dict(weights), {}
+        pairs = zip(term_names(fitted), model.coef_, strict=True)
+        return {"(intercept)": model.intercept_} | dict(pairs), {}
     if not is_linear(model):
         return {}, {}
     n_taps = len(fitted.coef_) // len(names)

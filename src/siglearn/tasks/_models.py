@@ -9,7 +9,6 @@ from typing import Any
 
 from sklearn.base import clone
 
-from siglearn import kernels
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import set_parameters
 from siglearn.io._catalog import class_names, find_model, public_models
@@ -19,7 +18,7 @@ from siglearn.kernels._model import KernelModel
 from siglearn.kernels._radial import Gaussian
 from siglearn.tasks._runners import is_supervised, runner_for
 
-_NOT_FOR_TABLES = ("Kernel", "KernelFeatures", "Substring")
+_UNSUITED = ("Kernel", "KernelFeatures", "Substring")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,9 +101,9 @@ def _kernel_of(model: KernelModel, parameters: Mapping[str, Any]) -> Any:
 
 
 def _kernel(given: Any) -> Kernel:
-    known = [name for name in kernels.__all__ if name not in _NOT_FOR_TABLES]
+    known = [n for n, p in class_names().items() if p == "siglearn.kernels" and n not in _UNSUITED]
     if isinstance(given, str):
-        given = next((getattr(kernels, n)() for n in known if fold(n) == fold(given)), given)
+        given = next((find_class(n)() for n in known if fold(n) == fold(given)), given)
     if not isinstance(given, Kernel) or given._kind == "strings":
         raise InputError(
             f"For a table, kernel must be one of {', '.join(known)}, or be made of them; but it is "
