@@ -32,7 +32,7 @@ def test_gradient_descent_contracts_at_the_known_rate(curvatures, step, n_iter, 
 def test_without_a_loss_it_is_the_proximal_point_method():
     cost = c.L2Penalty(matrix=[1, 0.1], linear=P)
     for n, expected in enumerate([(0.025, 0.027273), (0.0375, 0.052066), (0.04375, 0.074606)], 1):
-        found = c.proximal_gradient(None, cost, solver="ista", max_iter=n, tol=0).x
+        found = c.proximal_gradient(None, cost, solver="ista", step_size=1, max_iter=n, tol=0).x
         assert_allclose(found, expected, atol=1e-6)
     assert_allclose(c.proximal_gradient(None, cost).x, [0.05, 0.3], atol=1e-7)
 

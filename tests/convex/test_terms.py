@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import siglearn
 from siglearn import convex as c
@@ -197,3 +198,29 @@ def test_a_mistake_is_named(call, message):
 def test_an_affine_set_serves_as_a_models_constraint(kind):
     X, plane = normal(np.random.default_rng(0), (50, 3)), c.AffineSet([[1, 1, 0], [0, 1, 1]], 2)
     assert plane.contains(kind(constraint=plane).fit(X, X[:, 0]).coef_)
+
+
+def test_a_quadratic_in_very_different_units_keeps_its_small_curvature():
+    assert c.L2Penalty(matrix=np.diag([1e16, 1])).prox([1, 1])[1] == pytest.approx(0.5)
+    with pytest.raises(siglearn.InputError, match="semidefinite"):
+        c.L2Penalty(matrix=np.diag([1e8, -1])).value([1, 1])
+
+
+def test_the_curvature_bound_finds_a_lone_long_column():
+    gains = np.append(1.08, np.ones(100_000))
+    assert 1.08**2 <= c.SquaredLoss().on(sparse.diags_array(gains), gains).lipschitz < 1.2
+
+
+def test_an_ill_conditioned_sparse_affine_set_is_projected_on_or_refused():
+    def second_differences(n):
+        return sparse.diags_array([1.0, -2, 1], offsets=[0, 1, 2], shape=(n - 2, n))
+
+    z = np.sin(np.arange(100) / 15)
+    line = np.polyval(np.polyfit(np.arange(100), z, 1), np.arange(100))
+    assert_allclose(c.AffineSet(second_differences(100)).project(z), line, atol=1e-7)
+    with pytest.raises(siglearn.InputError, match="ill-conditioned"):
+        c.AffineSet(second_differences(600)).project(np.sin(np.arange(600) / 100))
+
+
+def test_a_users_function_can_be_added_to_a_term():
+    assert (c.L1Penalty() + (lambda x: (x @ x, 2 * x))).value([1, -2]) == 8

@@ -206,3 +206,13 @@ def test_analysis_beats_synthesis_on_chirps_in_a_gabor_frame():
     analysis = analysis_pursuit(X, X @ signal, frame, tol=1e-4).x
     synthesis = frame.H @ BasisPursuit(tol=1e-3).fit(FORMS["scipy"](X) @ frame.H, X @ signal).coef_
     assert relative_error(analysis, signal) < 0.01 < relative_error(synthesis, signal) < 0.06
+
+
+@pytest.mark.parametrize("gain", [1e5, 1e9])
+@pytest.mark.parametrize(
+    ("form", "part"), [("dense", np.s_[0]), ("sparse", np.s_[0]), ("dense", np.s_[:, 0])]
+)
+def test_an_exact_fit_does_not_depend_on_the_units_of_a_row_or_a_column(form, part, gain):
+    X, truth = normal(np.random.default_rng(0), (20, 50)), np.pad([1.0, -2, 1], (0, 47))
+    X[part] *= gain
+    assert_allclose(BasisPursuit().fit(FORMS[form](X), X @ truth).coef_, truth, atol=1e-5)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from siglearn.convex._extrapolation import Extrapolation
 from siglearn.convex._foreign import as_function, set_up
 from siglearn.convex._function import Function
 from siglearn.convex._intersection import refuse_disjoint
@@ -30,7 +31,7 @@ def admm(
     x0: ArrayLike | None = None,
     *,
     step_size: float | None = None,
-    max_iter: int = 1000,
+    max_iter: int = 10_000,
     tol: float = 1e-8,
 ) -> Result:
     """Minimise the sum of two terms, neither of which need be smooth, by the prox of each.
@@ -49,7 +50,8 @@ def admm(
     x0 : array_like or None
         The start. None is zero, if a term tells the shape.
     step_size : float or None
-        A fixed t. Any converges, at very different speeds. None balances the two residuals.
+        A fixed t. Any converges, at very different speeds. None balances the two residuals, and
+        extrapolates from the last few iterations.
     max_iter : int
     tol : float
         On ‖v − x‖ relative to x, and on the change in x relative to z.
@@ -81,6 +83,8 @@ def admm(
     else:
 
         def judge(v: Array, x: Array, multiplier: Array, error: float) -> tuple[float, float]:
+            if error < monitor.tol and isinstance(first, LinearLoss) and first.is_squared:
+                error = max(error, first.imbalance(first._gradient(v) + multiplier) / 100 - 1e-12)
             own = first._value(x)  # infinite just outside a set
             own = own if np.isfinite(own) else first._value_after_prox(v)
             return own + second._value_after_prox(x), error
@@ -129,7 +133,9 @@ def _with_predictions(
 
     natural = float(np.mean(abs(loss.y))) / gain**2 or 1.0
     start = join(x, loss.predict(x))
-    return split(alternate(consistent, separable, start, monitor, judge, natural, step_size))[0]
+    return split(
+        alternate(consistent, separable, start, monitor, judge, natural, step_size, False)
+    )[0]
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -141,6 +147,7 @@ def alternate(
     judge: Judge,
     natural: float,
     step_size: float | None = None,
+    may_idle: bool = True,
 ) -> Array:
     """Run the iteration of `admm`, from a ``natural`` guess at the step unless one is fixed.
 
@@ -149,8 +156,9 @@ def alternate(
     z, step, adapts = np.zeros_like(x), step_size or natural, step_size is None
     reach = pull = 0.0  # the largest x and multiplier so far, for when either tends to zero
     next_change = 1
+    mixer = Extrapolation()
     while True:
-        v, old = first(x - z, step), x
+        v, old, before = first(x - z, step), x, x + z
         x = second(v + z, step)
         z = z + (v - x)
         apart, moved = length(v - x), length(x - old)
@@ -158,18 +166,22 @@ def alternate(
         if not np.isfinite(size + force):
             raise diverged("admm", monitor, None)
         reach, pull = max(reach, size), max(pull, force / step)
-        primal = ratio(apart, max(size, 1e-4 * reach))
-        dual = ratio(moved + EPS * size, max(force, 1e-4 * pull * step))
+        primal, moved = ratio(apart, max(size, 1e-4 * reach)), moved + EPS * size
+        dual = ratio(moved, max(force, 1e-4 * pull * step))
         stretch = max(natural / step, 1)  # a tiny step must not pass for rest
-        if not pull:  # the second term has no say, so x is minimising the first alone
-            dual = ratio(stretch * (moved + EPS * size), max(size, 1e-4 * reach))
-        elif moved <= 8 * EPS * size and stretch < 1e6:
+        if may_idle:  # where the second term has no say, x is minimising the first alone
+            dual = min(dual, ratio(stretch * (moved + force), max(size, 1e-4 * reach)))
+        if moved <= 9 * EPS * size and stretch < 1e6:
             dual = 0.0
         if monitor.stops(*judge(v, x, z / step, max(primal, dual))):
             return x
-        if adapts and monitor.n_iter >= next_change and max(primal, dual) > 1e-13:
+        if not adapts or max(primal, dual) <= 1e-13:
+            continue
+        factor = float(np.clip(np.sqrt(ratio(dual, primal) if pull else 100), 0.1, 10))
+        if monitor.n_iter >= next_change and not 0.4 < factor < 2.5:
             # Changes grow rarer, since a step that never rests can keep the method from converging.
-            factor = float(np.clip(np.sqrt(ratio(dual, primal) if pull else 4.0), 0.1, 10))
-            if not 0.4 < factor < 2.5 or not pull:
-                step, z = step * factor, z * factor
-                next_change = monitor.n_iter + 1 + monitor.n_iter // 5
+            step, z, mixer = step * factor, z * factor, Extrapolation()
+            next_change = monitor.n_iter + 1 + monitor.n_iter // 3
+        elif (guess := mixer.after(before, x + z)) is not None:
+            x = second(guess, step)
+            z = guess - x

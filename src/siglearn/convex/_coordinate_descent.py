@@ -107,10 +107,12 @@ def descend_coordinates(
         if not np.isfinite(objective + length(gradient)):
             raise diverged("coordinate_descent", monitor, None)
         residual, size = stepper.residual(x, gradient), stepper.measure(x)
-        error = max(ratio(residual, first), ratio(residual, size + stepper.measure(start)))
+        error = max(
+            ratio(residual, first), ratio(residual, size + monitor.tol * stepper.measure(start))
+        )
         if bound is not None:
             gap = max(objective - bound, 0.0)
-            error = ratio(gap, loss.at_zero or objective)
+            error = ratio(gap, loss.gap_scale(value, objective))
         if monitor.stops(objective, 0.0 if residual <= 8 * EPS * size else error):
             return x, gap
 

@@ -55,7 +55,11 @@ class Function(Specification):
         return Envelope(self, check_number("step_size", step_size, "(0, inf)"))
 
     def __add__(self, other: Any) -> "Function":
-        return Sum(self, other) if isinstance(other, Function) else NotImplemented
+        from siglearn.convex._foreign import as_function
+
+        return Sum(*(as_function("A term", one, "value", "gradient") for one in (self, other)))
+
+    __radd__ = __add__
 
     def _ready(self, x: Array) -> Self:
         self.__dict__.setdefault("_memory", {})  # shared with the copy

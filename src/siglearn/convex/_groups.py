@@ -30,7 +30,12 @@ class Groups(NamedTuple):
                     f"groups={size} does not divide the {n} entries into equal blocks."
                 )
             return cls(np.arange(n), np.arange(n) // size)
-        if isinstance(groups, str) or not hasattr(groups, "__len__") or not len(groups):
+        if (
+            isinstance(groups, str)
+            or not hasattr(groups, "__len__")
+            or not getattr(groups, "ndim", 1)
+            or not len(groups)
+        ):
             raise InputError(
                 "groups must be a block size, a label for each entry, or a list of lists of "
                 f"indices, but is {groups!r}."
@@ -38,6 +43,10 @@ class Groups(NamedTuple):
         if all(np.ndim(group) == 0 for group in groups):
             if len(groups) != n:
                 raise InputError(f"groups has {len(groups)} labels, but there are {n} entries.")
+            if any(group is None or group != group for group in groups):
+                raise InputError(
+                    "groups has a missing label. List the groups to leave an entry out."
+                )
             labels = np.unique(np.asarray(groups), return_inverse=True)[1]
             order = np.argsort(labels, kind="stable")
             return cls(order, labels[order])

@@ -11,7 +11,7 @@ from siglearn.convex._losses import Loss, SquaredLoss
 from siglearn.convex._normal_equations import NormalEquations
 from siglearn.core.arrays import as_doubles, refuse_first
 from siglearn.core.errors import InputError
-from siglearn.core.linear_map import LinearMap, as_linear_map, inner
+from siglearn.core.linear_map import LinearMap, as_linear_map, inner, length
 from siglearn.core.tables import check_values, check_weights
 from siglearn.core.typing import Array
 
@@ -104,9 +104,29 @@ class LinearLoss(Function):
         ]
         return max(bounds, default=None)
 
+    def imbalance(self, residual: Array) -> float:
+        """An optimality residual's worst entry, relative to what its own column could give.
+
+        In a plain norm, one long column would hide all the others.
+        """
+        if self.A is None or not self.A.has_entries:
+            return 0.0
+        if not (pull := length(self.at(np.zeros_like(self.y))[1])):
+            return 0.0
+        norms = np.where(self.A.column_norms > 0, self.A.column_norms, np.inf)
+        return float(np.max(abs(residual).reshape(len(norms), -1) / norms[:, None])) / pull
+
+    def gap_scale(self, value: float, objective: float) -> float:
+        """What a duality gap is relative to, where the loss is ``value``.
+
+        Under a faint penalty any close fit would do against the loss at zero, sparse or not.
+        """
+        scale = self.at_zero or objective
+        return min(scale, 1e3 * objective) if objective > value else scale
+
     @cached_property
     def at_zero(self) -> float:
-        """The loss of predicting zero: the scale of duality gaps."""
+        """The loss of predicting zero."""
         return self.at(np.zeros_like(self.y))[0]
 
     def _value(self, x: Array) -> float:

@@ -1,13 +1,13 @@
 """Losses of a residual or of a margin."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, xlogy
 
-from siglearn.convex._function import Function, refuse_complex
+from siglearn.convex._function import Envelope, Function, refuse_complex
 from siglearn.convex._threshold import clip_modulus, soft
 from siglearn.core.linear_map import inner
 from siglearn.core.parameters import check_number
@@ -19,10 +19,10 @@ class Loss(Function):
 
     _separable = True
 
-    _of_margin: ClassVar[bool] = False
+    _of_margin = False
     """Whether the argument is label × prediction, and not prediction − target."""
 
-    _curvature: ClassVar[float] = 1.0
+    _curvature = 1.0
     """The largest second derivative, if it is smooth."""
 
     _parameter = 0.0
@@ -39,6 +39,10 @@ class Loss(Function):
         from siglearn.convex._linear_loss import LinearLoss
 
         return LinearLoss(self, X, y, sample_weight)
+
+    def envelope(self, step_size: float = 1.0) -> "Loss":
+        """The Moreau envelope, as for any term. It is a smooth loss, and has `on` too."""
+        return _Smoothed(self, check_number("step_size", step_size, "(0, inf)"))
 
     def _check(self, x: Array) -> None:
         if self._of_margin:
@@ -58,6 +62,21 @@ class Loss(Function):
 
     def _value(self, x: Array) -> float:
         return float(self._each(x).sum())
+
+
+class _Smoothed(Envelope, Loss):
+    function: Loss
+
+    def __init__(self, function: Loss, step_size: float) -> None:
+        super().__init__(function, step_size)
+        self._of_margin, self._curvature = function._of_margin, 1 / step_size
+
+    def _each(self, x: Array) -> Array:
+        near = self.function._prox(x, self.step_size)
+        return self.function._each(near) + abs(x - near) ** 2 / (2 * self.step_size)
+
+    def _conjugate(self, u: Array) -> Array:
+        return self.function._conjugate(u) + self.step_size * abs(u) ** 2 / 2
 
 
 class SquaredLoss(Loss):
@@ -219,7 +238,8 @@ class LogisticLoss(Loss):
         return np.logaddexp(0, -x)
 
     def _conjugate(self, u: Array) -> Array:
-        return xlogy(-u, -u) + xlogy(1 + u, 1 + u)
+        share = np.clip(-u, 0, 1)
+        return xlogy(share, share) + xlogy(1 - share, 1 - share)
 
     def _gradient(self, x: Array) -> Array:
         return -expit(-x)

@@ -32,7 +32,7 @@ class NormalEquations:
             misfit = self.U.adjoint(b) - s * (self.Vh @ x)
             return x + self.Vh.adjoint(misfit * (s / (s**2 + 1 / step)))
         if step == np.inf:
-            return x + A.least_squares(b - A @ x)
+            return x + A.least_squares(b - A @ x, strict=True)
         right = step * A.adjoint(b - A @ x)
 
         def apply(v: Array) -> Array:

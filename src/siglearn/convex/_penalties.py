@@ -83,8 +83,8 @@ class L2Penalty(Function):
     alpha : float
         α.
     matrix : array_like or None
-        A: Hermitian and positive semidefinite, or its diagonal. None is the identity. A full one
-        is diagonalised once, after which a prox of any step costs O(n²).
+        A: Hermitian and positive semidefinite, or its diagonal. None is the identity. A prox with
+        a full one costs O(n³) for a new step size, and O(n²) for the last.
     linear : array_like or None
         b.
 
@@ -124,8 +124,8 @@ class L2Penalty(Function):
             matrix = as_doubles("matrix", self.matrix, 2)  # type: ignore[arg-type]
             if matrix.shape != (x.size, x.size):
                 raise InputError(f"matrix has shape {matrix.shape}, but x has {x.size} entries.")
-            values, self.axes = self._remember(matrix, _diagonalize)
-            self.full, self.diagonal = alpha * matrix, alpha * values
+            self.factors = self._remember(matrix, _Factors)
+            self.full, self.alpha = alpha * matrix, alpha
         self._separable = self.full is None
 
     def _times(self, x: Array) -> Array:
@@ -140,29 +140,44 @@ class L2Penalty(Function):
     def _hessian(self, x: Array) -> Array:
         return np.diag(self.diagonal.ravel()) if self.full is None else self.full
 
-    def _divided(self, x: Array, by: Array) -> Array:
-        if self.full is None:
-            return x / by
-        return (self.axes @ ((x.ravel().conj() @ self.axes).conj() / by)).reshape(x.shape)
-
     def _prox(self, x: Array, step: Any) -> Array:
-        return self._divided(x + step * self.b, 1 + step * self.diagonal)
+        if self.full is None:
+            return (x + step * self.b) / (1 + step * self.diagonal)
+        return self.factors.solve(step * self.alpha, x + step * self.b)
 
     def _conjugates(self, z: Array) -> list[tuple[float, float]]:
-        if not self.diagonal.all():
+        moved = z + self.b
+        if self.full is None:
+            return [(1.0, inner(moved, moved / self.diagonal) / 2)] if self.diagonal.all() else []
+        if self.factors.own is None or not self.alpha:
             return []
-        return [(1.0, inner(z + self.b, self._divided(z + self.b, self.diagonal)) / 2)]
+        return [
+            (1.0, inner(moved, linalg.cho_solve(self.factors.own, moved.ravel())) / 2 / self.alpha)
+        ]
 
 
-def _diagonalize(matrix: Array) -> tuple[Array, Array]:
-    if abs(matrix - matrix.conj().T).max() > 1e-7 * abs(matrix).max():
-        raise InputError("matrix must be symmetric (Hermitian), but differs from its transpose.")
-    values, axes = linalg.eigh(matrix)
-    if values[0] < -1e-7 * abs(values).max():
-        raise InputError(
-            f"matrix must be positive semidefinite, but has the eigenvalue {values[0]:.3g}."
-        )
-    return np.where(values > 1e-15 * len(values) * values[-1], values, 0), axes
+class _Factors:
+    """Cholesky factors of A, if it is definite, and of I + tA. They suit rows in any units."""
+
+    def __init__(self, matrix: Array) -> None:
+        sizes = np.sqrt(abs(matrix.diagonal()))
+        sizes[sizes == 0] = sizes.max() or 1.0
+        unit = matrix / sizes / sizes[:, None]
+        if abs(unit - unit.conj().T).max() > 1e-7:
+            raise InputError(
+                "matrix must be symmetric (Hermitian), but differs from its transpose."
+            )
+        if (least := linalg.eigvalsh(unit)[0]) < -1e-7 * len(unit):
+            raise InputError("matrix must be positive semidefinite, but has a negative eigenvalue.")
+        self.own = linalg.cho_factor(matrix) if least > 1e-12 * len(unit) else None
+        lift = 0.0 if self.own else max(-least, 0) + 1e-15 * len(unit)
+        self.matrix = matrix + np.diag(lift * abs(matrix.diagonal()))
+        self.last: tuple[float, Any] = (-1.0, None)
+
+    def solve(self, step: float, x: Array) -> Array:
+        if (last := self.last)[0] != step:
+            last = self.last = step, linalg.cho_factor(np.eye(x.size) + step * self.matrix)
+        return linalg.cho_solve(last[1], x.ravel(), check_finite=False).reshape(x.shape)
 
 
 class NuclearPenalty(Function):

@@ -56,9 +56,9 @@ def proximal_gradient(
         Drop FISTA's momentum whenever it points uphill.
     max_iter : int
     tol : float
-        On the duality gap over the loss at zero, if the loss is a linear model's and the penalty is
-        ours and bounds every entry. Otherwise on the optimality residual, relative to the first,
-        and on the last move, relative to x.
+        On the duality gap, if the loss is a linear model's and the penalty is ours and bounds every
+        entry: over the loss at zero, or 1,000 times the objective if that is less. Otherwise on the
+        optimality residual, relative to the first, and on the last move, relative to x.
 
     Returns
     -------
@@ -91,7 +91,7 @@ def require_smooth(function: Function, who: str) -> None:
     if not function._smooth:
         raise InputError(
             f"{who} needs a smooth function, but {function!r} has kinks. Use admm or "
-            "subgradient_descent, or smooth it with envelope()."
+            "subgradient_descent, or smooth it, as in loss.envelope(0.1).on(X, y)."
         )
 
 
@@ -170,6 +170,7 @@ def descend(
     step, adapts = step_size or longest, step_size is None
     valued = not isinstance(penalty, Foreign) or penalty.has("value")
     recent: deque[float] = deque(maxlen=5)
+    before = np.inf
     momentum, first, start, gap = 1.0, 0.0, length(x), None
     while True:
         while True:
@@ -191,22 +192,30 @@ def descend(
         bound = loss.lower_bound(z.slopes, gradient, penalty) if smooth.is_linear else None
         if bound is not None:
             gap = max(objective - bound, 0.0)
-            scale = scale or loss.at_zero or objective
-            error = ratio(gap, scale)
+            error = ratio(gap, scale or smooth.loss.gap_scale(new.value, objective))
         else:
             pull = max(first, length(gradient))
-            error = max(ratio(residual, pull), ratio(residual * max(step, longest), size + start))
+            error = max(
+                ratio(residual, pull),
+                ratio(residual * max(step, longest), size + monitor.tol * start),
+            )
         longest = max(longest, step) if adapts else longest
         if residual * longest <= 32 * EPS * size:
             error = 0.0  # no arithmetic could do better
+        if error < monitor.tol and smooth.is_linear and (gap is None or not error):
+            missed = (abs(new.x - z.x) + EPS * abs(new.x)) / step
+            error = max(error, smooth.loss.imbalance(missed) / 10 - 1e-12)
         if monitor.stops(objective, error):
             break
 
-        if adapts and solver == "sparsa" and 0 < bend < np.inf:
+        if adapts and solver == "sparsa" and 0 < bend < np.inf and not isinstance(loss, Zero):
             step = min(1 / bend, 1e6 * step)
-        elif adapts and bend * step < 0.5 and not isinstance(loss, Zero):
+        elif adapts and isinstance(loss, Zero):  # any step converges, and a long one sooner
+            step *= 2 if residual > before / 2 and error > 1e-12 else 1
+        elif adapts and bend * step < 0.5:
             step *= 1.1 if bend * step > 1e-3 else 2
         recent.append(objective)
+        before = residual
         if solver != "fista" or (restart and inner(z.x - new.x, new.x - last.x) > 0):
             momentum, z = 1.0, new
         else:

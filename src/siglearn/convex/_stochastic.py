@@ -89,6 +89,7 @@ def stochastic_gradient(
     rng, other = check_random_state(random_state), as_function("penalty", penalty, "prox")
     if isinstance(loss, LinearLoss) and loss.A and loss.A.matrix is not None and loss.y.ndim == 1:
         table, other, x = set_up(loss, other, x0)
+        x = x.astype(np.result_type(x, other._prox(x, 1.0)))
         run: _Rows | _Draws = _Rows(table, other, x, step_size, 0.0 if sag else decay, offset)
     elif callable(loss) and not sag and not monitor.tol:
         _, other, x = set_up(Zero(), other, x0)
@@ -162,11 +163,14 @@ class _Rows:
             typical = np.mean(abs(loss.y), keepdims=True)
             natural *= (typical / slope).item() if (slope := loss.loss._gradient(typical)) else 1
         self.step_size = step_size or natural
+        if type(loss.loss) not in KINDS:
+            raise InputError("stochastic_gradient takes no envelope. Pass the loss itself.")
         kind = KINDS.index(type(loss.loss))
         share = 1.0 if unbiased else 1 / n
         self.steps = Steps(kind, loss.loss._parameter, self.step_size, decay, share, n)
         self.count, self.levels = offset, elastic_levels(penalty, x)
-        self.baseline, self.first = max(loss._value(x), loss.at_zero), length(loss._gradient(x))
+        self.baseline = max(loss._value(x), loss.at_zero)
+        self.first = max(length(loss._gradient(point)) for point in (x, 0 * x))
 
     def advance(self, x: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         n, sag = len(self.targets), not self.steps.decay
@@ -196,7 +200,10 @@ class _Rows:
             return np.nan, np.inf, None
         if (bound := self.loss.lower_bound(slopes, gradient, self.penalty)) is not None:
             gap = max(objective - bound, 0.0)
-            return objective, ratio(gap, self.loss.at_zero or self.baseline), gap
+            return objective, ratio(gap, self.loss.gap_scale(value, objective)), gap
         step = self.safe / len(slopes)
-        residual = length(x - self.penalty._prox(x - step * gradient, step)) / step
-        return objective, ratio(residual, max(self.first, length(gradient))), None
+        residual = (x - self.penalty._prox(x - step * gradient, step)) / step
+        if isinstance(self.penalty, Zero):
+            residual = gradient  # of which so short a step would lose the small entries
+        error = ratio(length(residual), max(self.first, length(gradient)))
+        return objective, max(error, self.loss.imbalance(residual) / 10), None

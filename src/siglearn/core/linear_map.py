@@ -25,6 +25,9 @@ class LinearMap:
     ``matrix`` is the dense or the compressed-column matrix where there is one, and else None.
     """
 
+    mixes_parts = False
+    """Whether it is linear only over the real numbers, so that no complex matrix stands for it."""
+
     def __init__(
         self,
         shape: tuple[int, int],
@@ -35,6 +38,19 @@ class LinearMap:
     ) -> None:
         self.shape, self.dtype, self.matrix = shape, double_of(dtype), matrix
         self._forward, self._backward = forward, backward
+
+    def _derived(self, shape: tuple[int, int], forward: Product, backward: Product) -> "LinearMap":
+        made = LinearMap(shape, self.dtype, forward, backward)
+        made.mixes_parts = self.mixes_parts
+        return made
+
+    def require_complex_linear(self, what: str) -> None:
+        """Refuse a job that treats the map as a matrix, if it `mixes_parts`."""
+        if self.mixes_parts:
+            raise InputError(
+                f"{what} needs an operator with A(jx) = jA(x), and this one is linear only over "
+                "the reals, as a real FFT is. Use its complex form."
+            )
 
     @classmethod
     def of_matrix(cls, matrix: Any) -> "LinearMap":
@@ -73,7 +89,7 @@ class LinearMap:
     def H(self) -> "LinearMap":
         """The adjoint, as a map."""
         if self.matrix is None:
-            return LinearMap(self.shape[::-1], self.dtype, self._backward, self._forward)
+            return self._derived(self.shape[::-1], self._backward, self._forward)
         matrix = self.matrix.T.conj()
         return LinearMap.of_matrix(matrix if self.is_dense else matrix.tocsc())
 
@@ -87,9 +103,8 @@ class LinearMap:
         if self.matrix is not None:
             product = sparse.diags_array(left) @ self.matrix @ sparse.diags_array(right)
             return LinearMap.of_matrix(product.tocsc())
-        return LinearMap(
+        return self._derived(
             self.shape,
-            self.dtype,
             lambda x: (left * (self @ (right * x.T).T).T).T,
             lambda y: (right * self.adjoint((left * y.T).T).T).T,
         )
@@ -99,6 +114,7 @@ class LinearMap:
         if self.matrix is not None:
             product = self.matrix.T.conj() @ self.matrix
             return product if self.is_dense else product.toarray()
+        self.require_complex_linear("Forming XᴴX")
         blocks = _unit_vectors(self.shape[1], np.arange(self.shape[1]), max(self.shape))
         return np.hstack([self.adjoint(self @ units) for _, units in blocks])
 
@@ -113,12 +129,13 @@ class LinearMap:
             return self @ whole
 
         shape = (self.shape[0], len(indices))
-        return LinearMap(shape, self.dtype, forward, lambda y: self.adjoint(y)[indices])
+        return self._derived(shape, forward, lambda y: self.adjoint(y)[indices])
 
     def columns(self, indices: Array) -> Array:
         """Some columns as a dense matrix. Without ``matrix``, each costs one product."""
         if self.matrix is not None:
             return self.matrix[:, indices] if self.is_dense else self.matrix[:, indices].toarray()
+        self.require_complex_linear("Working on single columns")
         found = np.empty((self.shape[0], len(indices)), self.dtype, order="F")
         for block, units in _unit_vectors(self.shape[1], indices, max(self.shape)):
             found[:, block] = self @ units
@@ -126,7 +143,7 @@ class LinearMap:
 
     @cached_property
     def column_norms(self) -> Array:
-        """The length of each column: for an operator of over 2²⁶ entries, to about 10%."""
+        """The length of each column: for an operator of over 2²⁶ entries, see `_evened`."""
         if self.is_dense:
             return np.sqrt(np.einsum("ij,ij->j", self.matrix.conj(), self.matrix).real)
         if self.matrix is not None:
@@ -135,7 +152,7 @@ class LinearMap:
         if n * p > _EXACT_NORMS:
             rng = np.random.default_rng(0)
             probes = (self.adjoint(rng.choice([-1.0, 1.0], n)) for _ in range(64))
-            return np.sqrt(sum(abs(probe) ** 2 for probe in probes) / 64)
+            return _evened(np.sqrt(sum(abs(probe) ** 2 for probe in probes) / 64))
         blocks = (units for _, units in _unit_vectors(min(n, p), np.arange(min(n, p)), max(n, p)))
         if p <= n:
             return np.concatenate([np.linalg.norm(self @ units, axis=0) for units in blocks])
@@ -143,20 +160,23 @@ class LinearMap:
 
     @cached_property
     def norm(self) -> float:
-        """The largest singular value: exact for a small matrix, and else up to 2% too large."""
+        """The largest singular value: exact for a small matrix, and else up to 1% too large."""
         if self.is_dense and min(self.shape) <= 64:
             return float(linalg.svdvals(self.matrix).max(initial=0))
-        x, previous = _probe(self.shape[1]), 0.0
-        for step in range(200):  # power iteration, which approaches from below
-            y = self @ x
-            if not (found := length(y)):
+        x = _probe(self.shape[1])
+        if not (unit := length(self @ x)):
+            return 0.0
+        # Lanczos steps find a lone large singular value, past which power iteration would stop.
+        before, diagonal, beside = 0 * x, [], [0.0]
+        for _ in range(40):
+            image = self.adjoint(self @ x / unit) / unit - beside[-1] * before
+            diagonal.append(inner(x, image))
+            image = image - diagonal[-1] * x
+            beside.append(length(image))
+            if beside[-1] <= 1e-8 * max(diagonal):
                 break
-            x = self.adjoint(y / found) / found
-            x /= length(x)
-            if step >= 20 and found - previous <= 1e-4 * found:
-                break
-            previous = found
-        return 1.02 * found
+            before, x = x, image / beside[-1]
+        return 1.01 * unit * float(linalg.eigvalsh_tridiagonal(diagonal, beside[1:-1])[-1]) ** 0.5
 
     @cached_property
     def row_gain(self) -> float | None:
@@ -166,8 +186,11 @@ class LinearMap:
         gain = float(np.vdot(y, back).real)
         return gain if gain > 0 and length(back - gain * y) <= 1e-12 * gain else None
 
-    def least_squares(self, y: Array, x0: Array | None = None) -> Array:
-        """The shortest x that minimises ‖Ax − y‖; matrix-free, the one nearest to ``x0``."""
+    def least_squares(self, y: Array, x0: Array | None = None, *, strict: bool = False) -> Array:
+        """The shortest x that minimises ‖Ax − y‖; matrix-free, the one nearest to ``x0``.
+
+        An iterative solve may end short of it. That is an error if it is ``strict``.
+        """
         dtype, size = np.result_type(self.dtype, y), length(y)
         if not (size and self.shape[1]):
             return np.zeros(self.shape[1], dtype)
@@ -179,8 +202,15 @@ class LinearMap:
             self.shape, lambda x: self @ x / gain, lambda r: self.adjoint(r) / gain, dtype=dtype
         )
         start = None if x0 is None else x0.astype(dtype) * (gain / size)
-        limits = {"atol": 1e-14, "btol": 1e-14, "conlim": 1e14, "maxiter": 1000 + min(self.shape)}
-        return lsmr(scaled, y.astype(dtype) / size, x0=start, **limits)[0] * (size / gain)
+        limits = {"atol": 1e-14, "btol": 1e-14, "conlim": 1e14}
+        most = 1000 + min(self.shape) * (1 + 9 * strict)
+        x, stop, *_ = lsmr(scaled, y.astype(dtype) / size, x0=start, maxiter=most, **limits)
+        if strict and stop in (3, 6, 7):
+            raise InputError(
+                f"A system of shape {self.shape} is too ill-conditioned to solve iteratively. "
+                "Pass its matrix as a dense array."
+            )
+        return x * (size / gain)
 
 
 def length(x: Array) -> float:
@@ -223,20 +253,34 @@ def _wrap_operator(name: str, operator: Any) -> LinearMap:
     x, y = _probe(operator.shape[1]), _probe(operator.shape[0], seed=1)
     dtype = double_of(np.dtype(operator.dtype))
 
-    def product(of_vector: Product, of_columns: Product) -> Product:
+    def product(of_vector: Product, of_columns: Product, probe: Array) -> Product:
         def apply(values: Array) -> Array:
+            if values.ndim > 1 and not takes_columns:
+                return np.column_stack([apply(column) for column in values.T])
             # Both are copies: an operator may work in place, or reuse its output.
             found = (of_vector if values.ndim == 1 else of_columns)(values.astype(dtype))
             return np.array(found, np.promote_types(found.dtype, dtype))
 
+        # SciPy hands a matvec columns of shape (n, 1), which one written for vectors misreads.
+        takes_columns, expected = True, apply(probe)
+        try:
+            miss = length(apply(np.column_stack([probe, probe[::-1]]))[:, 0] - expected)
+        except (ValueError, IndexError, TypeError):
+            miss = np.inf
+        takes_columns = miss <= 1e-5 * length(expected)
         return apply
 
-    forward = product(operator.matvec, operator.matmat)
-    backward = product(operator.rmatvec, operator.rmatmat)
     try:
-        image, back = forward(x), backward(y)
+        forward = product(operator.matvec, operator.matmat, x)
+        backward = product(operator.rmatvec, operator.rmatmat, y)
     except NotImplementedError as error:
         raise InputError(f"The operator {name} needs both matvec and rmatvec.") from error
+    except TypeError as error:
+        raise InputError(
+            f"The operator {name} fails on a vector of its own dtype, {dtype}. Give each of its "
+            f"parts the dtype of what passes through it. ({error})"
+        ) from error
+    image, back = forward(x), backward(y)
     if not (np.isfinite(image).all() and np.isfinite(back).all()):
         raise InputError(f"The operator {name} turns finite numbers into NaN or infinity.")
     dtype = np.result_type(image, back)  # what it returns counts, whatever it declares
@@ -251,7 +295,22 @@ def _wrap_operator(name: str, operator: Any) -> LinearMap:
                 f"The rmatvec of {name} is not the adjoint of its matvec: for test vectors, "
                 f"⟨y, Ax⟩ is {left:.4g} and ⟨Aᴴy, x⟩ is {right:.4g}."
             )
-    return LinearMap(operator.shape, dtype, forward, backward)
+    wrapped = LinearMap(operator.shape, dtype, forward, backward)
+    if dtype.kind == "c":
+        wrapped.mixes_parts = length(backward(1j * y) - 1j * back) > 1e-3 * length(back)
+    return wrapped
+
+
+def _evened(estimates: Array) -> Array:
+    """Column norms, each to about 9%; but one value for all that differ by no more than that.
+
+    Most large operators have equal columns, and such errors would pick among close neighbours.
+    """
+    typical = float(np.median(estimates))
+    errors = abs(estimates / (typical or 1.0) - 1)
+    if np.median(errors) > 0.07:  # chance alone gives 0.06
+        return estimates
+    return np.where(errors < 0.5, typical, estimates)
 
 
 def _probe(n: int, seed: int = 0) -> Array:

@@ -60,7 +60,10 @@ def subsampling(
         count, kept = check_count(n_measurements, shape), np.zeros(shape, bool)
         kept.flat[rng.choice(kept.size, count, replace=False)] = True
     else:
-        kept = np.array(mask, order="C")
+        try:
+            kept = np.array(mask, order="C")
+        except ValueError as error:
+            raise InputError(f"mask must be bools of shape {shape}: {error}") from error
         if kept.dtype != bool or kept.shape != shape:
             raise InputError(
                 f"mask must be bools of shape {shape}, but is {kept.dtype} of shape {kept.shape}."

@@ -44,7 +44,8 @@ def transform_operator(
         - ``"overcomplete_dct"``: along each axis, atom i is cos(πti/``n_atoms``) at unit norm.
         - ``"difference"``: x[t + 1] − x[t] along each axis in turn, of shape (ndim, *shape).
     shape : int or tuple of ints
-        The signal's, in any number of dimensions.
+        The signal's, in any number of dimensions. Every axis is transformed, so take a colour
+        image a channel at a time.
     wavelet : str or None
         An orthogonal wavelet of PyWavelets. None is ``"db4"``.
     n_levels : int or None

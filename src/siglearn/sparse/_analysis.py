@@ -95,8 +95,10 @@ def analysis_pursuit(
     if fit.epsilon >= length(fit.y):
         monitor.stops(0.0, -1.0)
     elif greedy:
+        fit.balance()
         x = _drop_rows(fit, W, x + fit.shortest, monitor, fewest, zero)
     else:
+        fit.balance()
         x += fit.shortest
         balance = length(x) / (W.norm * W.shape[0] ** 0.5 or 1.0)
         x = _minimise(fit, W, L1Penalty(), x, monitor, balance)

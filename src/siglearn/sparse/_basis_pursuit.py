@@ -104,6 +104,7 @@ class BasisPursuit(SparseRegressor):
         if fit.epsilon >= length(fit.y):
             monitor.stops(0.0, -1.0)
             return Solution(np.zeros(design.A.shape[1], y.dtype), monitor, 0.0)
+        fit.balance()
         if solver == "auto":
             solver = "irls" if p < 1 else "lasso"
         x, bound = self._pass(fit, w, solver, monitor)
@@ -133,7 +134,7 @@ def _polished(fit: Fidelity, x: Array, w: Array, p: float, tol: float) -> Array:
     clear = np.where(abs(x) > 30 * tol * abs(x).max(), x, 0)
     if np.count_nonzero(clear) > 0.9 * len(fit.y) and not fit.A.is_dense:
         return x  # so many columns are too ill-conditioned to be worth solving iteratively
-    exact = refit(fit.A, fit.y, clear)
+    exact = refit(fit.A, fit.y, clear, strict=False)
     exact[abs(exact) < 1e-13 * abs(exact).max()] = 0
     fits = fit.excess(fit.y - fit.A @ exact) <= max(fit.excess(fit.y - fit.A @ x), 1e-12)
     return exact if fits and w @ abs(exact) ** p <= (1 + 10 * tol) * (w @ abs(x) ** p) else x

@@ -82,6 +82,7 @@ def make_design(
     root, share = np.sqrt(weights), weights / total
     x_mean, y_mean = np.zeros(p), np.zeros(Y.shape[1])
     if fit_intercept:
+        A.require_complex_linear("fit_intercept=True")
         Y, y_mean = _centered(Y, share)
         if A.is_dense:
             matrix, x_mean = _centered(A.matrix, share)
@@ -141,11 +142,11 @@ def scatter(values: Array, where: Any, n: int) -> Array:
     return x
 
 
-def refit(A: LinearMap, y: Array, x: Array) -> Array:
+def refit(A: LinearMap, y: Array, x: Array, strict: bool = True) -> Array:
     """Least squares on the columns that x uses, whatever their units."""
     if not (support := np.flatnonzero(x)).size:
         return x
     part = A.select(support)
     units = 1 / part.column_norms if part.matrix is not None else np.ones(len(support))
-    change = units * part.scaled(columns=units).least_squares(y - part @ x[support])
+    change = units * part.scaled(columns=units).least_squares(y - part @ x[support], strict=strict)
     return scatter(x[support] + change, support, len(x))

@@ -27,11 +27,29 @@ class Fidelity(ConvexSet):
         if (floor := length(residual)) <= self.epsilon:
             return
         if floor <= self.epsilon + max(tol, 1e-12) * length(y):
-            self.y, self.epsilon = y - residual, 0.0
+            if A.is_dense or self.epsilon:  # else an unfinished solve could be all that it shows
+                self.y, self.epsilon = y - residual, 0.0
         elif A.is_dense or length(A.adjoint(residual)) <= 1e-7 * A.norm * floor:
             raise InputError(
                 f"No coefficients fit y to within epsilon={self.epsilon:g}: the least residual has "
                 f"length {floor:.6g}. Raise epsilon above that."
+            )
+
+    def balance(self) -> None:
+        """Restate exact equations so that each counts alike, whatever its units.
+
+        Otherwise a residual that is small against y could still break the faint ones.
+        """
+        if self.epsilon or self.A.matrix is None or self.A.row_gain is not None:
+            return
+        gains = 1 / np.where((sizes := self.A.H.column_norms) > 0, sizes, np.inf)
+        self.A, self.y = self.A.scaled(rows=gains), gains * self.y
+        if self.A.is_dense and self.A.row_gain is None:
+            parts = NormalEquations(self.A)
+            damped = np.maximum(parts.s, 1e-9 * parts.s[0])  # rounding in y must stay small
+            self.A, self.y = (
+                parts.Vh.scaled(rows=parts.s / damped),
+                parts.U.adjoint(self.y) / damped,
             )
 
     @cached_property

@@ -55,8 +55,9 @@ class Lasso(SparseRegressor):
         for real data. See `siglearn.convex.proximal_gradient` and `coordinate_descent`.
     max_iter : int
     tol : float
-        On the duality gap, over the objective at zero. Where a column has no penalty there is no
-        gap, and it is on the relative residual of the optimality conditions. A fit also counts as
+        On the duality gap, over the objective at zero or, if that is less, 1,000 times its
+        present value. Where a column has no penalty there is no gap, and
+        it is on the relative residual of the optimality conditions. A fit also counts as
         converged once that residual is down to rounding, even if the gap is not.
 
     Attributes
@@ -127,7 +128,7 @@ def weighted_columns(A: LinearMap, y: Array, weights: Any) -> tuple[LinearMap, A
     if isinstance(weights, str):
         check_choice("weights", weights, ("adaptive", None))
         with np.errstate(divide="ignore", over="ignore"):
-            weights = 1 / abs(A.least_squares(y))
+            weights = 1 / abs(A.least_squares(y, strict=True))
     values = as_floats("weights", weights)
     if values.shape != A.shape[1:] or values.dtype.kind == "c":
         raise InputError(

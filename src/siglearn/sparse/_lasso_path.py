@@ -104,6 +104,8 @@ def lasso_path(
         monitor = min(monitors, key=lambda monitor: monitor.converged)
         gaps = None if None in found else np.array(found) / n
     else:
+        if not isinstance(alphas, Integral):
+            raise InputError(f"method={method!r} finds its own alphas. Use eps to stop it early.")
         if share != 1 or (w is not None and not w.all()):
             raise InputError(
                 f'method={method!r} needs l1_ratio=1 and positive weights. Use "grid".'
@@ -131,7 +133,7 @@ def _first_level(A: LinearMap, y: Array, weights: Array | None, share: float) ->
         raise InputError("With no ℓ1 penalty the path has no start. Give the values of alphas.")
     if (free := np.flatnonzero(weights == 0)).size:
         spared = A.select(free)
-        y = y - spared @ spared.least_squares(y)
+        y = y - spared @ spared.least_squares(y, strict=True)
     return float(np.max(abs(A.adjoint(y))[weights > 0] / weights[weights > 0])) / share
 
 

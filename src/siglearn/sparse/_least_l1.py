@@ -78,7 +78,9 @@ def by_admm(fit: Fidelity, w: Array, monitor: Monitor) -> tuple[Array, float]:
 
 def _bound(fit: Fidelity, x: Array, subgradient: Array, w: Array) -> float:
     """At the minimum, the multiplier gives the subgradient, and lies along the residual."""
-    return max(fit.l1_bound(u, w) for u in (fit.equations.combination(subgradient), fit.y - fit.A @ x))
+    return max(
+        fit.l1_bound(u, w) for u in (fit.equations.combination(subgradient), fit.y - fit.A @ x)
+    )
 
 
 def by_nesta(fit: Fidelity, w: Array, monitor: Monitor, smoothing: float) -> tuple[Array, float]:

@@ -51,7 +51,11 @@ class WorkingSet:
             objective, worst = value + penalty._value(x), violation(gradient, x, l1, l2, norms)
             bound = loss.lower_bound(residual, gradient, penalty)
             gap = None if bound is None else max(objective - bound, 0.0)
-            error = ratio(worst, size) if gap is None else ratio(gap, scale or loss.at_zero)
+            error = (
+                ratio(worst, size)
+                if gap is None
+                else ratio(gap, scale or loss.gap_scale(value, objective))
+            )
             if worst <= 16 * EPS * (size + length(norms * x)):
                 error = 0.0  # a penalty below rounding cannot be certified, nor done better
             if monitor.stops(objective, error):
