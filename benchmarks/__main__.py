@@ -7,7 +7,19 @@ from importlib.metadata import version
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import echo, filters, footprint, greedy, hmm, lasso, linear, statespace
+from benchmarks import (
+    echo,
+    filters,
+    footprint,
+    greedy,
+    hmm,
+    imaging,
+    kernel_filters,
+    kernels,
+    lasso,
+    linear,
+    statespace,
+)
 from benchmarks.harness import DisagreementError
 
 BENCHMARKS = {
@@ -24,6 +36,13 @@ BENCHMARKS = {
     "particle": statespace.particle,
     "lasso": lasso.lasso,
     "omp": greedy.matching_pursuit,
+    "encode": imaging.encode,
+    "total-variation": imaging.total_variation,
+    "restore": imaging.quality,
+    "svc": kernels.classification,
+    "kernel-ridge": kernels.ridge_search,
+    "svc-memory": kernels.svc_memory,
+    "kernel-lms": kernel_filters.kernel_lms,
     "memory": footprint.memory,
     "tables": footprint.tables,
     "startup": footprint.startup,

@@ -13,16 +13,20 @@ from siglearn.linear import steering_vector
 
 FOLDER = Path(__file__).parents[1] / "examples"
 RANGES = {
+    "authorship": (0.9, 1),
     "bat_call": (0, 0.03),
     "beamforming": (5, 12),
     "bias_variance": (5, 5),
     "channel_equalization": (0, 0.1),
     "image_deblurring": (4, 10),
+    "mri": (6.4, 6.6),
+    "nonlinear_identification": (0.05, 0.1),
     "noise_cancellation": (11, 13),  # the child has a sixteenth of the power
     "particle_degeneracy": (1, 3),
     "phase_transition": (0.3, 0.48),
     "pocs": (40, 100),
     "regime_detection": (2.5, 3.5),
+    "robust_regression": (4, 9),
     "stochastic_volatility": (0.3, 0.6),
     "sub_nyquist": (45, 60),
     "target_tracking": (2, 8),
@@ -94,3 +98,9 @@ def test_a_real_bat_and_clipped_sunspots(example, data):
 def test_a_file_with_a_tone(example):
     np.savetxt("t.txt", np.cos(2 * np.pi * np.arange(1024) * 100 / 1024))
     assert example("sub_nyquist", "t.txt") > 45
+
+
+def test_real_papers_and_a_real_oscillator(example, data):
+    assert example("authorship", data / "text" / "federalist.txt") > 0.95
+    assert example("nonlinear_identification", data / "sysid" / "silverbox.csv") < 0.14
+    assert example("robust_regression", data / "sysid" / "cascaded_tanks.csv") > 6

@@ -1,10 +1,15 @@
 from ._apa import APA as APA
 from ._apsm import APSM as APSM
 from ._convex_combination import ConvexCombination as ConvexCombination
+from ._cosamp import AdaptiveCoSaMP as AdaptiveCoSaMP
 from ._decision_feedback import DecisionFeedbackEqualizer as DecisionFeedbackEqualizer
 from ._echo_canceller import EchoCanceller as EchoCanceller
 from ._frequency_domain import FrequencyDomainFilter as FrequencyDomainFilter
+from ._kernel_apsm import KernelAPSM as KernelAPSM
+from ._kernel_lms import KernelLMS as KernelLMS
+from ._kernel_rls import KernelRLS as KernelRLS
 from ._lms import LMS as LMS
 from ._nlms import NLMS as NLMS
+from ._online_lasso import OnlineLasso as OnlineLasso
 from ._rls import RLS as RLS
 from ._theory import filter_theory as filter_theory

@@ -105,8 +105,10 @@ class TransversalFilter(FilterRegressor):
 
     def _assemble(self, layout: Layout) -> FilterEngine:
         taps = self._taps(layout)
-        rule = self._rule(taps)
-        dtype = double_of(layout.dtype) if rule.double else layout.dtype
+        return self._engine_for(self._rule(taps), taps)
+
+    def _engine_for(self, rule: Rule, taps: Taps) -> FilterEngine:
+        dtype = double_of(taps.dtype) if rule.double else taps.dtype
         history = np.zeros((taps.n_taps - 1 + rule.n_past) * taps.width, dtype)
         n_rows = max(_BLOCK // taps.width, taps.n_taps + rule.n_past)
         line = np.empty(n_rows * taps.width + history.size, dtype)

@@ -110,3 +110,11 @@ def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
     return np.array(
         [check_number(f"class_weight[{k!r}]", class_weight.get(k, 1), "(0, inf)") for k in labels]
     )
+
+
+def codes_of(labels: Array, classes: Array) -> Array:
+    """The place of each label among the sorted classes."""
+    if (unknown := ~np.isin(labels, classes)).any():
+        at = int(unknown.argmax())
+        raise InputError(f"y[{at}] is {labels.tolist()[at]!r}, which the fit did not see.")
+    return np.searchsorted(classes, labels)

@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.metrics import accuracy_score
 
 from siglearn.core.arrays import refuse_first
+from siglearn.core.classifier import check_labels
 from siglearn.core.errors import InputError
 from siglearn.core.estimator import BatchEstimator
 from siglearn.core.iteration import Monitor
@@ -18,7 +19,6 @@ from siglearn.core.typing import Array, Seed
 from siglearn.hmm._base import fit_record
 from siglearn.hmm._discrimination import Discrimination
 from siglearn.hmm._gaussian import GaussianHMM
-from siglearn.hmm._labels import check_labels
 from siglearn.hmm._quasi_newton import descend
 from siglearn.hmm._single import SingleChainModel
 from siglearn.hmm._tables import as_table, log

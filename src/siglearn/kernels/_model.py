@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from siglearn.core.errors import InputError
-from siglearn.core.estimator import BatchEstimator
+from siglearn.core.estimator import BatchEstimator, Estimator
 from siglearn.core.tables import check_rows
 from siglearn.core.typing import Array
 from siglearn.kernels._composite import as_kernel
@@ -49,11 +49,10 @@ class _Text(str):
     __repr__ = str.__str__
 
 
-class KernelModel(BatchEstimator):
-    """A model whose ``kernel`` is None for `Gaussian`, a kernel, a function or "precomputed"."""
+class HasKernel(Estimator):
+    """A model whose ``kernel`` may be None, for `Gaussian`."""
 
     kernel: Any
-    kernel_: Kernel
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``kernel__length_scale`` works on the default kernel too."""
@@ -70,6 +69,12 @@ class KernelModel(BatchEstimator):
         if isinstance(self.kernel, Kernel | list | tuple):
             shown.kernel = _Text(repr(self.kernel))
         return BaseEstimator.__repr__(shown, N_CHAR_MAX)
+
+
+class KernelModel(HasKernel, BatchEstimator):
+    """A model whose ``kernel`` is None for `Gaussian`, a kernel, a function or "precomputed"."""
+
+    kernel_: Kernel
 
     @property
     def _is_precomputed(self) -> bool:

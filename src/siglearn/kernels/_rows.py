@@ -6,6 +6,7 @@ from siglearn.core.compiled import compiled
 from siglearn.core.exponential import exp
 from siglearn.core.typing import Array
 from siglearn.core.vectors import copy, fill
+from siglearn.core.wide_vectors import prefer_wide_vectors
 from siglearn.kernels import _program as op
 from siglearn.kernels._program import Program
 
@@ -20,6 +21,7 @@ def kernel_row(program: Program, x: Array, centers: Array, n: int, stack: Array)
     long. Distances come from differences, so an offset costs nothing, and no sum runs across
     centres, so a value does not depend on how many there are.
     """
+    prefer_wide_vectors()
     steps, constants, _ = program
     for start in range(0, n, _TILE):
         stop, top = min(start + _TILE, n), -1
