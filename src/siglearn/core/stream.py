@@ -102,7 +102,9 @@ class Stream(Estimator, Generic[E]):
         super().__setstate__(attributes)
         if state is not None:
             # The state belongs to the parameters that it was built with, which may be older.
-            self._engine = type(self)(**self._started_with)._build_from(self._layout, state)
+            builder = type(self)(**self._started_with)
+            vars(builder).update({k: v for k, v in attributes.items() if k.endswith("_")})
+            self._engine = builder._build_from(self._layout, state)
 
     def _build_from(self, layout: Layout, state: dict[str, Any] | None) -> E:
         engine = self._build(layout)
