@@ -410,3 +410,14 @@ def test_nodes_with_different_optima_keep_a_bias_in_proportion_to_the_step():
 def test_gradient_descent_names_what_is_wrong(options, R, message):
     with pytest.raises(InputError, match=message):
         DiffusionFilter(PATH, **options).gradient_descent(R, BLIND @ [1, -1])
+
+
+@pytest.mark.parametrize("damage", [lambda i: i + 5, lambda i: -i, lambda i: i + 0.5, np.transpose])
+def test_a_file_with_impossible_links_is_refused(damage):
+    siglearn.save(DiffusionFilter(ring(5)), "model.npz")
+    assert_array_equal(siglearn.load("model.npz").adjacency.toarray(), ring(5).toarray())
+    with np.load("model.npz") as file:
+        arrays = {k: damage(v) if k.endswith("indices") else v for k, v in file.items()}
+    np.savez("model.npz", **arrays)
+    with pytest.raises(siglearn.ModelFileError, match="damaged"):
+        siglearn.load("model.npz")

@@ -235,7 +235,8 @@ class DiffusionFilter(AdaptiveFilter):
         plan, dtype = self._plan(), layout.dtype
         n_nodes, apsm = plan.combination.shape[0], self.rule == "apsm"
         n_taps = 1 if self.n_taps is None else check_integer("n_taps", self.n_taps)
-        order = check_integer("order", self.order) if apsm else 1
+        order = check_integer("order", self.order)
+        order = order if apsm else 1
         epsilons = _per_node("epsilon", self.epsilon, n_nodes, "[0, inf)")
         floors = check_regularization(self.regularization, auto=0.01)
         if epsilons.any() and not apsm:

@@ -122,7 +122,8 @@ def make_system_identification(
     noise_var = check_number("noise_var", noise_var, "[0, inf)")
     drift = check_number("transition_cov", transition_cov, "[0, inf)")
     starts, signal = check_change(change_at, n), check_flag("delay_line", delay_line)
-    circular = check_flag("complex_data", complex_data) or np.iscomplexobj(given)
+    circular = check_flag("complex_data", complex_data)
+    circular |= given is not None and given.dtype.kind == "c"
     n_numbers = n + size if signal and not drift else n * size
     check_memory(32 * (1 + circular) * n_numbers, "The run", "Lower n_samples or n_taps.")
     rng = check_random_state(random_state)

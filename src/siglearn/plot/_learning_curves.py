@@ -22,7 +22,6 @@ _METRICS = {
     "weights": "Squared weight error (dB)",
 }
 _PALETTE = (*COLORS, "#17a2b8", "#d45087", "#7a5230", "#1b2a41")
-_N_POINTS = 400
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -74,6 +73,7 @@ def learning_curves(
     *,
     n_runs: int = 20,
     metric: Literal["error", "excess", "weights"] = "error",
+    n_points: int = 400,
     random_state: Seed = 0,
     ax: Axes | None = None,
     **settings: Any,
@@ -82,8 +82,8 @@ def learning_curves(
 
     A dashed line marks the steady state that `filter_theory` predicts, for the filters and
     scenarios that it covers. A filter that diverges is marked so, and does not stop the others. A
-    block filter's latency is taken out, and a network's nodes are averaged. A curve is drawn as
-    400 means over stretches of samples. One run is held in memory at a time.
+    block filter's latency is taken out, and a network's nodes are averaged. Runs are drawn one at
+    a time, so more of them take no more memory.
 
     Parameters
     ----------
@@ -97,6 +97,8 @@ def learning_curves(
     metric : {"error", "excess", "weights"}
         The mean squared error; that without the noise, which tells good filters apart; or the
         squared distance of ``coef_`` from the true weights. The last two need a linear scenario.
+    n_points : int
+        A curve is drawn as this many means over stretches of samples. Fewer give a smoother one.
     random_state : int, Generator, RandomState or None
         For the runs, which are all drawn afresh. By default, one call always gives one picture.
     ax, **settings
@@ -121,7 +123,9 @@ def learning_curves(
     """
     labelled, n_runs = label_filters(filters), check_integer("n_runs", n_runs)
     check_choice("metric", metric, _METRICS)
-    rng = check_random_state(random_state)
+    if unknown := [name for name in settings if not hasattr(Axes, f"set_{name}")]:
+        raise InputError(f"{unknown[0]} is neither an argument nor a setting of Matplotlib's axes.")
+    n_points, rng = check_integer("n_points", n_points), check_random_state(random_state)
     means: dict[str, Any] = dict.fromkeys(labelled, 0.0)
     n_diverged, n = dict.fromkeys(labelled, 0), 0
     for _ in range(n_runs):
@@ -143,7 +147,7 @@ def learning_curves(
     told = {label: predict_level(f, run, metric) for label, f in labelled.items()}
     predicted = {label: x if x is None else float(_decibels(x)) for label, x in told.items()}
     # No stretch straddles the change, so that the leap there is drawn sharp.
-    starts = np.linspace(0, len(samples), _N_POINTS, endpoint=False).astype(int)
+    starts = np.linspace(0, len(samples), min(n_points, n), endpoint=False).astype(int)
     starts = np.union1d(starts, np.searchsorted(samples, change))
     places = _pool(samples, starts)
     drawn = {label: _decibels(_pool(mean, starts)) for label, mean in means.items()}
@@ -185,11 +189,11 @@ def _pool(values: Array, starts: Array) -> Array:
 
 
 def _settling(places: Array, line: Array, level: float) -> int | None:
-    """Searched from the peak on: until a delay line fills, the error may be low for no merit."""
+    """Searched from the early peak on: until a delay line fills, the error is low for no merit."""
     if level == np.inf:
         return None
-    high = line > level + 3
-    start = line.argmax() if high[: 1 + len(line) * 4 // 5].any() else 0
+    high, peak = line > level + 3, line[: 1 + len(line) // 5].argmax()
+    start = peak if high[peak] else 0
     there = places[start:][~high[start:]]
     return int(there[0]) if there.size else None
 

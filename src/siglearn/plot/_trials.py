@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from inspect import isfunction, signature
 from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any
@@ -40,10 +41,12 @@ def _describe(f: Any, filters: Any) -> str:
     if isinstance(f, type) or not hasattr(f, "get_params"):
         return type(f).__name__
     kin = [other.get_params(deep=False) for other in filters if type(other) is type(f)]
+    unset = {name for name, p in signature(type(f)).parameters.items() if p.default is None}
     shown = [
         f"{name}={'…' if getattr(value, 'ndim', 0) else ' '.join(str(value).split())}"
         for name, value in f.get_params(deep=False).items()
-        if value is not None and any(repr(other[name]) != repr(value) for other in kin)
+        if (value is not None or name not in unset)
+        and any(repr(other[name]) != repr(value) for other in kin)
     ]
     return f"{type(f).__name__}({', '.join(shown)})" if shown else type(f).__name__
 
@@ -56,6 +59,8 @@ def draw_run(scenario: Any, rng: np.random.Generator, metric: str) -> Any:
             "scenario must come from siglearn.datasets, or be a function of a random generator "
             f"that returns (u, d), but is a {type(scenario).__name__}."
         )
+    if isfunction(draw) and draw.__module__.startswith("siglearn.datasets"):
+        raise InputError(f"scenario is the function {draw.__name__}. Call it, and pass its result.")
     run = draw(rng)
     if isinstance(run, tuple | list) and len(run) == 2:
         run = SimpleNamespace(u=as_floats("u", run[0]), d=as_floats("d", run[1]))
@@ -86,11 +91,11 @@ def measure(model: Any, run: Any, metric: str) -> Array:
         for start, stop in pairwise(cuts):
             _, error = f.process(run.u[start:stop], run.d[start:stop])
             pieces.append([_deviation(f, run.coef_at(stop - 1))] if metric == "weights" else error)
-        if metric != "weights" and getattr(f, "latency", 0):
+        if metric != "weights" and _latency(f):
             pieces.append(f.flush()[1])
     found = np.concatenate(pieces) if pieces else np.zeros(0)
     if metric != "weights" and pieces:
-        found = found[getattr(f, "latency", 0) :]
+        found = found[_latency(f) :]
         if metric == "excess":
             found = found - run.noise[: len(found)]
         with np.errstate(over="ignore"):
@@ -98,6 +103,10 @@ def measure(model: Any, run: Any, metric: str) -> Array:
     curve = np.full(len(cuts) - 1 if metric == "weights" else n, np.inf)
     curve[: len(found)] = np.where(np.isnan(found), np.inf, found)
     return curve
+
+
+def _latency(f: Any) -> int:
+    return getattr(f, "latency", 0)
 
 
 def _deviation(f: Any, truth: Array) -> float:
