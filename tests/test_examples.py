@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from siglearn.datasets import make_nonlinear_channel
 from siglearn.linear import steering_vector
 
 FOLDER = Path(__file__).parents[1] / "examples"
@@ -20,6 +21,7 @@ RANGES = {
     "channel_equalization": (0, 0.1),
     "image_deblurring": (4, 10),
     "mri": (6.4, 6.6),
+    "nonlinear_equalization": (-9, -7),
     "nonlinear_identification": (0.05, 0.1),
     "noise_cancellation": (11, 13),  # the child has a sixteenth of the power
     "particle_degeneracy": (1, 3),
@@ -27,6 +29,8 @@ RANGES = {
     "pocs": (40, 100),
     "regime_detection": (2.5, 3.5),
     "robust_regression": (4, 9),
+    "sensor_network": (10, 14),
+    "sparse_echo_path": (10, 17),
     "stochastic_volatility": (0.3, 0.6),
     "sub_nyquist": (45, 60),
     "target_tracking": (2, 8),
@@ -104,3 +108,13 @@ def test_real_papers_and_a_real_oscillator(example, data):
     assert example("authorship", data / "text" / "federalist.txt") > 0.95
     assert example("nonlinear_identification", data / "sysid" / "silverbox.csv") < 0.14
     assert example("robust_regression", data / "sysid" / "cascaded_tanks.csv") > 6
+
+
+def test_files_of_links_paths_and_received_samples(example):
+    np.savetxt("t.txt", [[0, 1], [1, 2], [2, 3], [3, 0]], header="a b")
+    assert 5 < example("sensor_network", "t.txt") < 8
+    np.savetxt("t.txt", np.r_[np.zeros(50), 1, 0.5, np.zeros(48)], header="tap")
+    assert example("sparse_echo_path", "t.txt") > 5
+    run = make_nonlinear_channel(delay=0, random_state=0)
+    np.savetxt("t.txt", np.c_[run.u, run.d], header="received sent")
+    assert example("nonlinear_equalization", "t.txt") < -6

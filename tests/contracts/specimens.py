@@ -9,11 +9,15 @@ import inspect
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import get_tags
 
-from siglearn.adaptive import APA, LMS, NLMS, RLS
-from siglearn.convex import HuberLoss
+from siglearn.adaptive import APA, LMS, NLMS, RLS, DiffusionFilter
+from siglearn.adaptive._kernel_filter import KernelFilter
+from siglearn.convex import Ball, HuberLoss, L1Penalty
+from siglearn.convex._function import Function
+from siglearn.convex._set import ConvexSet
 from siglearn.core.estimator import BatchEstimator
 from siglearn.core.sequence import SequenceModel
 from siglearn.core.stream import Stream
@@ -30,6 +34,7 @@ from siglearn.statespace import (
     SwitchingKalmanFilter,
 )
 from siglearn.stats._conjugate import ConjugateFamily, UnivariateFamily
+from tests.networks import PATH
 from tests.signals import identification
 
 MODELS = {
@@ -44,7 +49,27 @@ WALK = {"transition": [[1, 1], [0, 1]], "observation": [1, 0], "transition_cov":
 MODES = [KalmanFilter(**WALK), KalmanFilter(**WALK, observation_cov=9)]
 PARTS = [Gaussian().warped(columns=[0]), Gaussian().warped(columns=[1, 2])]
 COMPOSITE = 2 * Gaussian() * Matern().warped(columns=[0]) + (Linear().normalized() + 1).exp() ** 2
+TWO = {"n_nonzero_coefs": 2}
 VARIANTS = {
+    "AffineSet": [{"matrix": [[1, 2, 3]], "values": [1]}],
+    "Halfspace": [{"normal": [[1, 2, 3]], "offset": 9}],
+    "Hyperslab": [{"normal": [[1, 2, 3]], "epsilon": 0.1}],
+    "LevelSet": [{"function": L1Penalty(), "level": 0.1}],
+    "BasisPursuit": [{"epsilon": "auto"}],
+    "CoSaMP": [TWO, TWO | {"method": "subspace_pursuit"}],
+    "DantzigSelector": [{"alpha": 0.01}],
+    "GroupLasso": [{"alpha": 0.01, "groups": [0, 0, 1]}],
+    "IterativeHardThresholding": [TWO, TWO | {"refit": True}, TWO | {"step_size": 0.5}],
+    "Lasso": [{"alpha": 0.01}, {"alpha": 0.01, "solver": "fista"}, {"radius": 0.7, "tol": 1e-15}],
+    "OrthogonalMatchingPursuit": [
+        TWO,
+        {"n_nonzero_coefs": 5, "refit": False},
+        {"groups": [0, 0, 1]},
+    ],
+    "APSM": [{}, {"n_nonzero_coefs": 8, "constraint": Ball(9)}],
+    "KernelAPSM": [{"max_centers": 40}],
+    "KernelLMS": [{"max_centers": 40}],
+    "KernelRLS": [{"max_centers": 20, "forgetting": 0.999}],
     "CategoricalHMM": [{}, {"max_duration": 3}],
     "FactorialHMM": [{}, {"method": "variational"}],
     "GaussianHMM": [
@@ -96,6 +121,10 @@ VARIANTS = {
     "AutoRegressive": [{"order": 3}, {"order": "bic"}],
     "ConvexCombination": [{"first": NLMS(4), "second": RLS(6)}],
     "DecisionFeedbackEqualizer": [{}, {"filter": APA()}],
+    "DiffusionFilter": [
+        {"adjacency": PATH, "n_taps": 2},
+        {"adjacency": sparse.coo_array(PATH), "rule": "apsm", "epsilon": 0.02},
+    ],
     "EchoCanceller": [{"sample_rate": 1000, "tail_seconds": 0.048}],
     "FrequencyDomainFilter": [{"block_size": 3}, {"block_size": 2, "method": "kalman"}],
     "GeneralizedLinearModel": [{}, {"family": "bernoulli"}, {"family": "poisson"}],
@@ -127,7 +156,16 @@ def variants(cls):
 
 def specimens(kind=object):
     """Small instances of every public subclass of ``kind``."""
-    return [model for cls in MODELS.values() if issubclass(cls, kind) for _, model in variants(cls)]
+    # A network has a column a node, so its own tests hold it to the contracts of streams.
+    classes = [cls for cls in MODELS.values() if kind is object or cls is not DiffusionFilter]
+    return [model for cls in classes if issubclass(cls, kind) for _, model in variants(cls)]
+
+
+def chunk_for(model, u, d):
+    """One signal and its response, or for a network the same at three levels."""
+    if isinstance(model, DiffusionFilter):
+        return np.outer(u, [1, -0.5, 2]), np.outer(d, [1, -0.5, 2])
+    return u, d
 
 
 def for_each(kind=object, where=lambda model: True):
@@ -174,6 +212,8 @@ def has_units(model):
     """Whether a parameter of the model is in the units of the data, or the data can have none."""
     p = model.get_params()
     unnormalised = isinstance(model, LMS) and p["transform"] is None
+    if isinstance(model, KernelFilter):
+        return True  # a stream cannot look ahead to set the kernel's width
     if isinstance(model, KernelModel):
         # A kernel's width follows the data, and a quadratic penalty scales as the loss does.
         absolute = isinstance(model, SparseAdditiveRegressor) and p["alpha"] != "auto"
@@ -240,6 +280,8 @@ def answer(model, X=None):
         X = next(iter(arguments(model, 300, 400).values()))
     if isinstance(model, Kernel):
         return model([f"{row:.3f}" for row in X[:9, 0]] if isinstance(model, Substring) else X[:9])
+    if isinstance(model, Function):
+        return (model.project if isinstance(model, ConvexSet) else model.prox)(X[:1])
     scores = ["decision_function"] if isinstance(model, KernelModel) else []
     for name in ("predict_proba", *scores, "predict", "score_samples", "transform"):
         if hasattr(model, name):
@@ -253,7 +295,7 @@ def use(model):
     """Put any model to its first use, and return what it gives."""
     if isinstance(model, Stream):
         u, d, _ = identification(200)
-        return model.process(u[:, None], d)
+        return model.process(*chunk_for(model, u[:, None], d))
     if isinstance(model, SequenceModel):
         y = observations(model)
         return per_step((model.fit(y) if hasattr(model, "fit") else model).process(y[:60]))

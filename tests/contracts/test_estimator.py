@@ -17,7 +17,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import siglearn
 from siglearn.core.stream import Stream
-from siglearn.kernels._model import KernelModel
+from siglearn.kernels._model import HasKernel
+from siglearn.sparse._base import SparseRegressor
 from tests.contracts.specimens import (
     MODELS,
     for_each,
@@ -40,11 +41,25 @@ DEFAULTS = [cls() for cls in MODELS.values() if hasattr(cls, "fit")]
 TABULAR = [
     m for m in DEFAULTS if takes_tables(m) and (is_regressor(m) or not isinstance(m, Stream))
 ]
-NONLINEAR = [m for m in TABULAR if isinstance(m, KernelModel)]
-LINEAR = [m for m in TABULAR if is_regressor(m) and m not in NONLINEAR]
+NONLINEAR = [m for m in TABULAR if isinstance(m, HasKernel)]
+
+
+def unshrunk(model):
+    """A sparse model, set to keep all three columns of an exact table as they are."""
+    if not isinstance(model, SparseRegressor):
+        return model
+    options = {"n_nonzero_coefs": 3, "alpha": 1e-7}
+    return clone(model).set_params(**{k: v for k, v in options.items() if k in model.get_params()})
+
+
+LINEAR = [unshrunk(m) for m in TABULAR if is_regressor(m) and m not in NONLINEAR]
 each_tabular = pytest.mark.parametrize("regressor", LINEAR, ids=repr)
 
 EXCEPTIONS = {
+    "ApproximateMessagePassing": {
+        f"check_sample_weight_equivalence_on_{kind}_data": "a repeated row is not independent"
+        for kind in ("dense", "sparse")
+    },
     "LinearChainCRF": {
         "check_classifiers_train": "the best path need not take each row's likeliest label",
         "check_methods_sample_order_invariance": "its rows are a sequence",
@@ -76,6 +91,13 @@ def stable_on_any_table(estimator):
     """Plain gradient steps rightly diverge on the checks' columns, whose mean is 100."""
     if type(estimator).__name__ in ("SVC", "SVR"):  # weights must equal repeats to seven digits
         return type(estimator)(tol=1e-11)
+    if isinstance(estimator, SparseRegressor):  # as for those; and no exact fit to noise exists
+        options = {
+            "BasisPursuit": {"epsilon": "auto"},
+            "Lasso": {"tol": 1e-12},
+            "GroupLasso": {"tol": 1e-14},
+        }
+        return type(estimator)(**options.get(type(estimator).__name__, {}))
     unnormalised = type(estimator).__name__ in ("GeneralizedLinearModel", "LMS")
     return type(estimator)(step_size=1e-6) if unnormalised else estimator
 
@@ -91,7 +113,9 @@ def test_passes_scikit_learns_checks(estimator, check):
 
 @each_class
 def test_docstring_names_every_parameter_and_has_an_example(cls):
-    described = re.split("Attributes\n|Examples\n", inspect.getdoc(cls).split("Parameters\n")[1])[0]
+    described = re.split(
+        "Attributes\n|Examples\n", inspect.getdoc(cls).partition("Parameters\n")[2]
+    )[0]
     heads = [line.split(" : ")[0] for line in described.splitlines() if line[:1].isalpha()]
     documented = {name.strip() for head in heads for name in head.split(",")}
     assert documented == set(inspect.signature(cls).parameters)
@@ -178,9 +202,11 @@ def test_data_frames_are_held_to_their_column_names(regressor):
     fitted = clone(regressor).fit(frame, pd.Series(y))
     siglearn.save(fitted, "m.npz")
     for m in (fitted, siglearn.load("m.npz")):
-        np.testing.assert_array_equal(m.coef_, clone(regressor).fit(X, y).coef_)
+        # A frame is stored by columns, so BLAS may sum it in another order.
+        exact = 0 if hasattr(m, "partial_fit") else 1e-12
+        np.testing.assert_allclose(m.coef_, clone(regressor).fit(X, y).coef_, rtol=exact)
         assert list(m.feature_names_in_) == ["a", "b", "c"]
-        learn = m.process if isinstance(m, Stream) else m.partial_fit
+        learn = m.process if isinstance(m, Stream) else getattr(m, "partial_fit", m.score)
         for call in (m.predict, lambda swapped, learn=learn: learn(swapped, y)):
             with pytest.raises(ValueError, match="same order"):
                 call(frame[["b", "a", "c"]])

@@ -10,12 +10,15 @@ from sklearn.base import clone
 import siglearn
 from siglearn.adaptive import DecisionFeedbackEqualizer, EchoCanceller
 from siglearn.adaptive._filter import AdaptiveFilter
+from siglearn.adaptive._kernel_filter import KernelFilter
 from tests.contracts.specimens import for_each, has_units
 from tests.signals import DTYPES, aligned, identification, normal, respond
 
 model = for_each(AdaptiveFilter)
 unitless = for_each(AdaptiveFilter, lambda m: not has_units(m))
-identifier = for_each(AdaptiveFilter, lambda m: not isinstance(m, DecisionFeedbackEqualizer))
+identifier = for_each(
+    AdaptiveFilter, lambda m: not isinstance(m, DecisionFeedbackEqualizer | KernelFilter)
+)
 
 
 def assert_learned(model, error, h):

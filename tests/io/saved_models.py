@@ -21,6 +21,7 @@ from tests.contracts.specimens import (
     MODELS,
     answer,
     arguments,
+    chunk_for,
     observations,
     per_step,
     takes_chunks,
@@ -42,7 +43,7 @@ def signals(start, stop):
 def continuation(model):
     """What a saved model goes on to give: its stream's next samples, or its answers to new rows."""
     if isinstance(model, Stream):
-        return model.process(*signals(301, 401))[0]
+        return model.process(*chunk_for(model, *signals(301, 401)))[0]
     if isinstance(model, SequenceModel):
         # NumPy may change how it draws, so particles are held only to their sizes.
         found = per_step(model.process(observations(model, 60, 80)))
@@ -63,7 +64,7 @@ def add(model, options):
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(model, Stream):
-            model.process(*signals(0, 301))
+            model.process(*chunk_for(model, *signals(0, 301)))
         else:
             use(model)
         siglearn.save(model, path)

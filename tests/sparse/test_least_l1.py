@@ -216,3 +216,11 @@ def test_an_exact_fit_does_not_depend_on_the_units_of_a_row_or_a_column(form, pa
     X, truth = normal(np.random.default_rng(0), (20, 50)), np.pad([1.0, -2, 1], (0, 47))
     X[part] *= gain
     assert_allclose(BasisPursuit().fit(FORMS[form](X), X @ truth).coef_, truth, atol=1e-5)
+
+
+def test_the_noise_is_estimated_where_there_are_rows_to_spare():
+    X, y, _ = problem(400, 30, noise=0.1)
+    residual = y - BasisPursuit("auto").fit(X, y).predict(X)
+    assert np.linalg.norm(residual) == pytest.approx(0.1 * 400**0.5, rel=0.1)
+    X, y, truth = problem()
+    assert_allclose(BasisPursuit("auto").fit(X, y).coef_, truth, atol=1e-9)

@@ -80,6 +80,10 @@ def suited_to(name):
         parameters = {"n_components": 10, "random_state": 0}
     elif name == "WienerHammerstein":
         parameters = {"n_output_taps": 1, "n_init": 2, "random_state": 0}
+    elif name in ("DantzigSelector", "GroupLasso", "Lasso"):
+        parameters = {"alpha": 0.01}
+    elif name == "BasisPursuit":
+        parameters = {"epsilon": "auto"}
     elif name == "MVDRBeamformer":
         frame["y"] = 0.1 * frame["y"] - 2 * frame["u"]
     return frame, {"parameters": parameters}

@@ -166,7 +166,7 @@ class KernelFilter(HasKernel, TransversalFilter):
             wrong = learn & np.isfinite(d) & (d != 1) & (d != -1)
             refuse_first("d", d, wrong, "Labels must be 1 or −1.")
         if self._engine is None and self.kernel is None and len(u) >= 100 and whole:
-            spread = float(np.sqrt(np.mean(np.var(u, axis=0, dtype=double_of(u.dtype)))))
+            spread = float(np.sqrt(np.mean(np.var(u.astype(double_of(u.dtype)), axis=0))))
             if spread and not 0.05 < spread < 20:
                 warnings.warn(
                     f"The default kernel suits inputs of deviation near 1, not {spread:.2g}. "

@@ -1,13 +1,13 @@
 """The coefficients of least ℓ1 norm that explain the measurements."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from siglearn.core.errors import InputError
 from siglearn.core.iteration import Monitor
-from siglearn.core.linear_map import length
+from siglearn.core.linear_map import LinearMap, length
 from siglearn.core.parameters import check_choice, check_integer, check_number
 from siglearn.core.typing import Array
 from siglearn.sparse._base import Solution, SparseRegressor
@@ -28,8 +28,9 @@ class BasisPursuit(SparseRegressor):
 
     Parameters
     ----------
-    epsilon : float
+    epsilon : float or "auto"
         ε. For n measurements with Gaussian noise of deviation σ, take σ√(n + 2√(2n)).
+        ``"auto"`` is σ√n with σ from least squares, which finds none unless n exceeds the columns.
     weights : array_like or None
         w: one positive number a column. Infinity leaves it out.
     n_reweights : int
@@ -68,7 +69,7 @@ class BasisPursuit(SparseRegressor):
 
     def __init__(
         self,
-        epsilon: float = 0.0,
+        epsilon: float | Literal["auto"] = 0.0,
         *,
         weights: ArrayLike | None = None,
         n_reweights: int = 0,
@@ -100,7 +101,9 @@ class BasisPursuit(SparseRegressor):
         first = w = np.ones(A.shape[1]) if given is None else given
         if not w.all():
             raise InputError("weights must be positive. Use fit_intercept, or Lasso, to spare one.")
-        fit = Fidelity(A, y, self.epsilon, monitor.tol)
+        estimated = isinstance(self.epsilon, str) and self.epsilon == "auto"
+        epsilon: Any = _noise_norm(A, y, design.weight) if estimated else self.epsilon
+        fit = Fidelity(A, y, epsilon, monitor.tol)
         if fit.epsilon >= length(fit.y):
             monitor.stops(0.0, -1.0)
             return Solution(np.zeros(design.A.shape[1], y.dtype), monitor, 0.0)
@@ -127,6 +130,14 @@ class BasisPursuit(SparseRegressor):
         if monitor.converged and not fit.epsilon:
             x = _polished(fit, x, w, self.p, monitor.tol)
         return x, bound
+
+
+def _noise_norm(A: LinearMap, y: Array, n: float) -> float:
+    floor, spare = length(y - A @ A.least_squares(y)), n - A.shape[1]
+    if floor <= 1e-10 * length(y):
+        return 0.0
+    # With no rows to spare, just under the floor asks for an exact fit to what can be fitted.
+    return floor * ((n / spare) ** 0.5 if spare >= 1 else 1 - 1e-13)
 
 
 def _polished(fit: Fidelity, x: Array, w: Array, p: float, tol: float) -> Array:

@@ -68,6 +68,7 @@ def find_class(name: str) -> Any:
     wanted = fold(name.rpartition(".")[2].replace("-", ""))
     if found := find_model(names.get(wanted, "")):
         return found
+    names = {folded: known for folded, known in names.items() if folded != wanted}  # not a model
     close = "".join(
         f" Did you mean {names[n]}?" for n in difflib.get_close_matches(wanted, names, 1)
     )
@@ -113,7 +114,8 @@ def _kernel(given: Any) -> Kernel:
 
 
 def _learns(kind: type) -> bool:
-    return hasattr(kind, "fit") or hasattr(kind, "latency")
+    required = any(p.default is p.empty for p in inspect.signature(kind).parameters.values())
+    return not required and (hasattr(kind, "fit") or hasattr(kind, "latency"))
 
 
 def plain(value: Any) -> Any:
