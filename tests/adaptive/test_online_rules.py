@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, optimize, sparse
-from sklearn.linear_model import LogisticRegression, SGDRegressor
+from sklearn.linear_model import LogisticRegression, QuantileRegressor, SGDRegressor
 from sklearn.svm import SVC, LinearSVC
 
 from siglearn.adaptive import LMS, OnlineClassifier, OnlineRegressor
@@ -251,6 +251,16 @@ def test_a_preconditioned_step_ends_at_the_nearest_point_in_its_metric(precondit
         assert_allclose(w, expected, atol=2e-5)
 
 
+@pytest.mark.parametrize("preconditioner", ["adagrad", "adagrad_full", "newton"])
+def test_preconditioned_steps_near_the_best_nonnegative_fit_of_unequal_columns(preconditioner):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((3000, 20)) * np.logspace(-1, 1, 20)
+    y = X @ (rng.standard_normal(20) * (np.arange(20) % 3 == 0)) + 0.1 * rng.standard_normal(3000)
+    model = OnlineRegressor(constraint=Box(), preconditioner=preconditioner, fit_intercept=False)
+    assert model.fit(X, y).coef_.min() >= 0
+    assert linalg.norm(model.predict(X) - y) < 1.05 * optimize.nnls(X, y)[1]
+
+
 def test_pegasos_reaches_the_objective_of_a_batch_svm():
     X, y = blobs(1000)
 
@@ -303,12 +313,24 @@ def test_regret_for_the_squared_loss_is_measured_from_least_squares(unit, dtype)
         assert OnlineRegressor().regret(unit * rows, unit * y) / unit**2 == pytest.approx(exact)
 
 
-def test_regret_for_the_hinge_loss_is_measured_from_a_linear_program():
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_regret_for_the_absolute_loss_is_measured_from_median_regression(unit):
+    X, y = table()
+    least = abs(QuantileRegressor(alpha=0).fit(X, y).predict(X) - y).sum()
+    X, model = X * np.logspace(-3, 3, 6), OnlineRegressor(EpsilonInsensitiveLoss(0))
+    exact = abs(model.process(X, y)[1]).sum() - least
+    assert model.regret(unit * X, unit * y) / unit == pytest.approx(exact)
+
+
+@pytest.mark.parametrize("bound", [0.5, None])
+def test_regret_for_the_hinge_loss_is_measured_from_a_linear_program(bound):
     X, y = blobs(400)
-    model = OnlineClassifier(constraint=Box(-0.5, 0.5), step_size=0.3, schedule="sqrt")
+    model = OnlineClassifier(
+        constraint=bound and Box(-bound, bound), step_size=0.3, schedule="sqrt"
+    )
     outputs, _ = plain_numpy(model.set_params(loss=HingeLoss()), X, y)
     margins = y[:, None] * np.column_stack([X, np.ones(400)])
-    bounds = [(-0.5, 0.5)] * 2 + [(None, None)] + [(0, None)] * 400
+    bounds = [(bound and -bound, bound)] * 2 + [(None, None)] + [(0, None)] * 400
     cost, A = np.r_[0, 0, 0, np.ones(400)], -np.hstack([margins, np.eye(400)])
     least = optimize.linprog(cost, A, -np.ones(400), bounds=bounds).fun
     assert model.regret(X, y) == pytest.approx(np.maximum(1 - y * outputs, 0).sum() - least, 1e-3)

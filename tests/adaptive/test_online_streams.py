@@ -284,6 +284,13 @@ def test_a_state_that_would_not_fit_is_refused_before_it_is_allocated():
         OnlineRegressor(preconditioner="newton").fit(sparse.eye_array(2, 10**5), [1, 2])
 
 
+def test_a_single_precision_stream_refuses_what_its_results_could_not_hold():
+    model = OnlineRegressor()
+    assert model.process(np.float32([[1]]), np.float32([1]))[1].dtype == np.float32
+    with pytest.raises(siglearn.InputError, match=r"y\[0\] is 1e\+50"):
+        model.process([[1]], [1e50])
+
+
 def test_a_complex_chunk_cannot_join_a_real_stream():
     model = OnlineRegressor().fit([[1.0]], [1.0])
     for X, y in (([[1j]], [1]), ([[1]], [1j])):

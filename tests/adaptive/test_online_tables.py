@@ -52,10 +52,11 @@ def test_a_distant_mean_costs_the_regressor_nothing():
 
 def test_rows_sorted_by_class_are_shuffled_and_few_rows_get_advice():
     result = fit("OnlineClassifier", flowers(), report="report.html")
-    assert "sorted by class" in result.notes[-2]
-    assert "n_passes=333" in result.notes[-1]
-    advised = fit("OnlineClassifier", flowers(), parameters={"n_passes": 333, "shuffle": True})
-    assert min(result.score, advised.score) > 0.6
+    assert "sorted by class" in result.notes[-1]
+    assert result.score > 0.9
+    mixed = flowers().sample(frac=1, random_state=0)
+    assert "n_passes=333" in fit("OnlineClassifier", mixed).notes[-1]
+    advised = fit("OnlineClassifier", mixed, parameters={"n_passes": 333, "shuffle": True})
     assert not any("pass" in note for note in advised.notes)
 
 

@@ -155,7 +155,9 @@ class OnlineClassifier(ClassifierMixin, OnlineLearner):
     def _declare(self, classes: ArrayLike | None) -> None:
         if classes is None:
             return
-        labels = self._distinct("classes", np.asarray(classes))
+        if _gaps(given := np.ravel(classes)).any():
+            raise InputError(f"classes must be labels, but has a gap: {given.tolist()}.")
+        labels = self._distinct("classes", given)
         if self._engine is None:
             self.classes_ = labels
         elif labels.tolist() != self.classes_.tolist():
@@ -166,7 +168,7 @@ class OnlineClassifier(ClassifierMixin, OnlineLearner):
 
     def _distinct(self, name: str, labels: Array) -> Array:
         try:
-            classes = np.unique(labels)
+            classes = np.unique(_without_repeats(labels))
         except TypeError as error:
             raise InputError(f"{name} must hold labels of one kind: {error}") from None
         if len(classes) < 2:
@@ -177,7 +179,7 @@ class OnlineClassifier(ClassifierMixin, OnlineLearner):
             )
         # Objects that are all numbers or all bools become an array of that type.
         classes = np.array(classes.tolist()) if classes.dtype == object else classes
-        check_labels(self, classes[[0, *range(len(classes))] * 2], 2 * len(classes) + 2)
+        check_labels(self, classes.repeat(3), 3 * len(classes))  # lone labels would draw a warning
         return classes.astype(object) if classes.dtype.kind == "U" else classes
 
     def _read_targets(self, y: Any, X: Any) -> Array:
@@ -233,6 +235,14 @@ def _gaps(labels: Array) -> Array:
             [a is None or not isinstance(a == a, bool | np.bool_) or a != a for a in items], bool
         )
     return ~np.isfinite(labels) if labels.dtype.kind == "f" else np.zeros(len(labels), bool)
+
+
+def _without_repeats(labels: Array) -> Array:
+    """Most labels are repeats, and sorting them all would take a tenth of a pass or more."""
+    if labels.dtype.kind in "biuf" and labels.size:
+        ends = np.array([labels.min(), labels.max()])
+        return ends if ((labels == ends[0]) | (labels == ends[1])).all() else labels
+    return np.array([*{*labels}], object) if labels.dtype == object else labels
 
 
 def _places(labels: Array, classes: Array) -> Array:

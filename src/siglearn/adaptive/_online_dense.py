@@ -111,7 +111,7 @@ def _add_curvature(rule: Rule, x: Array, curvature: float, state: Any, row: Arra
     copy(row[: x.size], x)
     row[x.size] = rule.offset
     # Least squares needs next to no prior; a loss that flattens must not be thrown far at first.
-    share = 1e-8 if rule.kind == SQUARED else 1.0
+    share = rule.flattest if rule.kind == SQUARED else 1.0
     for j in range(row.size):
         if factor[j, j] == 0 and (rule.floor or row[j] != 0):
             power = input_power(totals) if j < x.size else 1.0
@@ -122,7 +122,7 @@ def _add_curvature(rule: Rule, x: Array, curvature: float, state: Any, row: Arra
 
 @compiled
 def _precondition(rule: Rule, state: Any, metric: Metric, step: float, offset_step: float) -> None:
-    weights, _, _, squares, gradient, _, _, matrix = state
+    weights, totals, _, squares, gradient, _, _, matrix = state
     p = weights.size - 1
     if rule.preconditioner == NEWTON:
         solve_factored(matrix, gradient)
@@ -133,7 +133,7 @@ def _precondition(rule: Rule, state: Any, metric: Metric, step: float, offset_st
     if rule.preconditioner == ADAGRAD_FULL:
         for i in range(p):
             add_scaled_conj(matrix[i], gradient[i], gradient)
-        diagonalize(matrix, rule.preconditioner == NEWTON, rule.floor, metric.axes, metric.sizes)
+        diagonalize(matrix, rule, totals[STEPS], metric.axes, metric.sizes)
     else:
         for j in range(p):
             metric.sizes[j] = np.sqrt(squares[j]) + rule.floor
@@ -250,7 +250,7 @@ def dense_steps(
                 _shrink_each(x, step, metric.sizes, terms.levels)
             elif not _is_fixed(projecting, x, step, metric.work[0, :p], terms, sets, objects):
                 if stale:
-                    diagonalize(matrix, newton, rule.floor, metric.axes, metric.sizes)
+                    diagonalize(matrix, rule, totals[STEPS], metric.axes, metric.sizes)
                     stale = False
                 if not apply_in_metric(projecting, weights, step, metric, terms, sets, objects):
                     totals[UNMET] += 1

@@ -63,13 +63,7 @@ class OnlineEngine(Engine):
         for start in range(0, n, size):
             span = slice(start, start + size)
             rows = span if order is None else order[span]
-            block = X if order is None and size >= n else X[rows]
-            if lazy and sparse.issparse(block):
-                starts = np.array(block.indptr, np.int64)
-                table = _plain(block.data, dtype), block.indices.astype(np.uint32), starts
-            else:
-                block = _plain(block.toarray() if sparse.issparse(block) else block, dtype)
-                table = (block.ravel(), None, np.arange(0, block.size + 1, p)) if lazy else (block,)
+            table = _as_runs(X, rows, dtype) if lazy else (_as_dense(X[rows], dtype),)
             failures = []
             for k, state in enumerate(self.learners):
                 targets = _plain(self.targets(y[rows], k), dtype)
@@ -103,6 +97,22 @@ def _plain(array: Array, dtype: np.dtype) -> Array:
     return (
         array if array.dtype == dtype and array.flags.carray else np.array(array, dtype, order="C")
     )
+
+
+def _as_dense(block: Any, dtype: np.dtype) -> Array:
+    return _plain(block.toarray() if sparse.issparse(block) else block, dtype)
+
+
+def _as_runs(X: Any, rows: Any, dtype: np.dtype) -> tuple[Array, Array | None, Array]:
+    """The values of some rows, their columns unless they are dense, and where each row starts."""
+    if not sparse.issparse(X):
+        values = _plain(X[rows], dtype).ravel()
+        return values, None, np.arange(0, values.size + 1, X.shape[1])
+    if not isinstance(rows, slice):
+        X, rows = X[rows], slice(0, len(rows))
+    starts = X.indptr[rows.start : rows.stop + 1].astype(np.int64)
+    held = slice(starts[0], starts[-1])  # SciPy's own slicing would cost as much as the learning
+    return _plain(X.data[held], dtype), X.indices[held].astype(np.uint32), starts - starts[0]
 
 
 def as_set(constraint: Any) -> Any:

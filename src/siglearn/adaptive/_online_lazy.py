@@ -25,7 +25,7 @@ from siglearn.adaptive._online_rule import (
 from siglearn.convex._sample_steps import loss_slope, shrunk
 from siglearn.core.compiled import compiled
 from siglearn.core.typing import Array, Scalar
-from siglearn.core.vectors import abs2, like
+from siglearn.core.vectors import abs2, dot, like
 
 _SMALLEST_SCALE = 1e-6  # the mean of the iterates loses this factor in precision
 
@@ -42,14 +42,16 @@ class LazyTerms(NamedTuple):
 def _place(columns: Array | None, first: int, i: int) -> int:
     if columns is None:
         return i
-    return columns[first + i]
+    return columns[np.uint64(first + i)]  # unsigned, to spare the test for a negative index
 
 
-@compiled(inline=True, reassoc=True)
+@compiled(inline=True)
 def _product(x: Array, columns: Array | None, first: int, v: Array) -> Scalar:
-    total = like(v, 0)
-    for i in range(x.size):
-        total += x[i] * v[_place(columns, first, i)]
+    if columns is None:
+        return dot(x, v)
+    total, places = like(v, 0), columns[first:]
+    for i in range(x.size):  # in order, since vector gathers are slower than plain loads
+        total += x[i] * v[places[i]]
     return total
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from siglearn.adaptive._filter import NanPolicy
+from siglearn.adaptive._filter import _LARGEST, NanPolicy
 from siglearn.adaptive._online_engine import OnlineEngine, as_set
 from siglearn.adaptive._online_metric import MAX_ITER
 from siglearn.adaptive._online_regret import least_loss, total_loss
@@ -23,8 +23,6 @@ from siglearn.core.stream import Layout, Stream
 from siglearn.core.tables import check_columns, check_table
 from siglearn.core.typing import Array, Seed
 from siglearn.core.vectors import all_within
-
-LARGEST = 1e60  # beyond it, the square of a gradient could overflow
 
 _SEEN, _SKIPPED = range(2)
 
@@ -143,7 +141,7 @@ class OnlineLearner(Stream[OnlineEngine]):
             rows, targets, learn, n_skipped = self._admit(X, y, adapt, strict)
             if not len(learn):
                 if self._engine is None and rows.shape[1]:  # bad parameters need not wait for data
-                    self._build(Layout(rows.dtype, rows.shape[1]))
+                    self._build(Layout(_type_of(rows, targets), rows.shape[1]))
                 return np.empty((1, 0), targets.dtype), targets
             output = self._advance(X, rows, targets, learn)
         finally:
@@ -181,12 +179,14 @@ class OnlineLearner(Stream[OnlineEngine]):
         rows = self._read_rows(X, strict)
         targets, omit = self._read_targets(y, rows), self.nan_policy == "omit"
         asked = as_mask("adapt", adapt, len(targets))
-        rows, sound = close_gaps("X", rows, omit)
+        dtype = _type_of(rows, targets) if self._engine is None else self._layout.dtype
+        largest = _LARGEST[dtype.char]
+        rows, sound = _close_gaps("X", rows, omit, largest)
         if targets.dtype.kind == "i":
             known = targets >= 0
         else:
-            known = close_gaps("y", targets, omit)[1]
-            if self._engine and self._layout.dtype.kind != "c" and _is_complex(rows, targets):
+            known = _close_gaps("y", targets, omit, largest)[1]
+            if dtype.kind != "c" and _is_complex(rows, targets):
                 raise InputError(
                     "This chunk is complex, but the stream began with real data. "
                     "Call reset(), and pass complex data from the first chunk on."
@@ -198,10 +198,9 @@ class OnlineLearner(Stream[OnlineEngine]):
         """Run an admitted chunk, wholly or not at all."""
         first = self._engine is None
         if first:
-            dtype = rows.dtype if y.dtype.kind == "i" else np.promote_types(rows.dtype, y.dtype)
             if hasattr(X, "columns"):
                 check_columns(self, X, reset=True)
-            self._start(Layout(dtype, rows.shape[1]))
+            self._start(Layout(_type_of(rows, y), rows.shape[1]))
         engine = self._running()
         backup = [] if first else [(array, array.copy()) for array in engine.arrays if array.size]
         output = np.empty((len(engine.learners), len(y)), double_of(self._layout.dtype))
@@ -238,13 +237,18 @@ class OnlineLearner(Stream[OnlineEngine]):
     def _scores(self, X: Any) -> Array:
         """A column for each learner."""
         weights = self._running().weights()
-        rows = close_gaps("X", self._read_rows(X, strict=True), omit=None)[0]
+        rows = _close_gaps("X", self._read_rows(X, strict=True), None, _LARGEST["d"])[0]
         return np.asarray(rows @ weights[:, :-1].T + weights[:, -1])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _type_of(rows: Any, targets: Array) -> np.dtype:
+    """The type of a stream that begins so. The places of labels make it double precision."""
+    return np.promote_types(rows.dtype, targets.dtype)
 
 
 def _is_complex(*arrays: Any) -> bool:
@@ -261,7 +265,7 @@ def _as_csr(X: Any) -> Any:
         rows.check_format()
     except ValueError as error:
         raise InputError(f"X is not a valid sparse matrix: {error}") from None
-    if not rows.has_canonical_format:
+    if not given.has_canonical_format:  # which SciPy remembers
         rows = rows.copy()
         rows.sum_duplicates()
     return rows
@@ -272,14 +276,14 @@ def _is_within(values: Array, largest: float) -> bool:
     return all_within(values, largest)
 
 
-def close_gaps(name: str, table: Any, omit: bool | None) -> tuple[Any, Any]:
+def _close_gaps(name: str, table: Any, omit: bool | None, largest: float) -> tuple[Any, Any]:
     """Refuse gaps or zero them, and say which rows had none. With None, omitting is no remedy."""
     values = table.data if sparse.issparse(table) else table
     if values.dtype == float and values.flags.carray:
-        if _is_within(values.reshape(-1), LARGEST):
+        if _is_within(values.reshape(-1), largest):
             return table, True
     elif not values.size or all(
-        -LARGEST <= float(part.min()) <= float(part.max()) <= LARGEST
+        -largest <= float(part.min()) <= float(part.max()) <= largest
         for part in ((values.real, values.imag) if _is_complex(values) else (values,))
     ):
         return table, True
@@ -289,8 +293,8 @@ def close_gaps(name: str, table: Any, omit: bool | None) -> tuple[Any, Any]:
             "." if omit is None else '; nan_policy="omit" skips the rows of those that are not.'
         )
         _refuse(name, table, ~finite, f"Every value must be finite{remedy}")
-    large = finite & (abs(values) > np.float64(LARGEST))
-    _refuse(name, table, large, f"Magnitudes up to {LARGEST:g} are taken; rescale the data.")
+    large = finite & (abs(values) > np.float64(largest))
+    _refuse(name, table, large, f"Magnitudes up to {largest:g} are taken; rescale the data.")
     closed = np.where(finite, values, 0)
     if not sparse.issparse(table):
         return closed, finite.reshape(len(finite), -1).all(axis=1)

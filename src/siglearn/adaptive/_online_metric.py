@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from siglearn.adaptive._online_rule import NEWTON, Rule
 from siglearn.adaptive._online_terms import Terms, apply_term
 from siglearn.core.compiled import compiled
 from siglearn.core.typing import Array
@@ -11,7 +12,6 @@ from siglearn.core.vectors import abs2, add_scaled, add_scaled_conj, copy, dot, 
 
 MAX_ITER = 5000
 _TOL = 1e-8
-_FLATTEST = 1e-7  # of the largest root: an eigenvalue below its square is rounding
 
 
 @compiled(allocates=False)
@@ -41,8 +41,9 @@ def solve_factored(factor: Array, b: Array) -> None:
 
 
 @compiled
-def diagonalize(matrix: Array, factored: bool, floor: float, axes: Array, sizes: Array) -> None:
-    """Write the eigenvectors, as rows, and eigenvalues of RᴴR, or else of matrix^½ + floor·I."""
+def diagonalize(matrix: Array, rule: Rule, n: float, axes: Array, sizes: Array) -> None:
+    """Write the metric's eigenvectors, as rows, and its eigenvalues: of RᴴR, or of a root."""
+    factored = rule.preconditioner == NEWTON
     q = len(matrix)
     square = matrix.copy()
     if factored:
@@ -52,8 +53,13 @@ def diagonalize(matrix: Array, factored: bool, floor: float, axes: Array, sizes:
                 add_scaled(square[i, k:], matrix[k, i].conjugate(), matrix[k, k:])
     values, vectors = np.linalg.eigh(square)
     for k in range(q):
-        size = max(values[k], _FLATTEST**2 * values[-1])
-        sizes[k] = size if factored else np.sqrt(size) + floor
+        size = max(values[k], 1e-14 * values[-1])  # anything less is rounding
+        if factored:
+            sizes[k] = size
+        elif rule.floor:
+            sizes[k] = np.sqrt(size) + rule.floor
+        else:
+            sizes[k] = max(np.sqrt(size), rule.flattest * np.sqrt(values[-1] / n))
         for j in range(q):
             axes[k, j] = vectors[j, k]
 

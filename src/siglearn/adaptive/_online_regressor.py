@@ -9,7 +9,8 @@ from sklearn.base import RegressorMixin
 from siglearn.adaptive._online_engine import OnlineEngine, build_engine
 from siglearn.adaptive._online_learner import OnlineLearner
 from siglearn.convex._losses import SquaredLoss
-from siglearn.core.arrays import as_finite
+from siglearn.core.arrays import as_finite, as_floats
+from siglearn.core.errors import InputError
 from siglearn.core.stream import Layout
 from siglearn.core.tables import check_target, r_squared
 from siglearn.core.typing import Array
@@ -149,6 +150,10 @@ class OnlineRegressor(RegressorMixin, OnlineLearner):
     def _read_targets(self, y: Any, X: Any) -> Array:
         if type(y) is np.ndarray and y.dtype == float and y.shape == X.shape[:1]:
             return y
+        if y is not None and (
+            not (shape := as_floats("y", y).shape) or shape[1:] not in ((), (1,))
+        ):
+            raise InputError(f"y must have shape (n,), a number a row, but has shape {shape}.")
         return check_target(self, y, n_rows=X.shape[0])
 
     def __sklearn_tags__(self) -> Any:

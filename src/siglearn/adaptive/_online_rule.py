@@ -36,6 +36,9 @@ class Rule(NamedTuple):
     alpha: float  # for Pegasos, with the part of the penalty that is a plain ridge
     preconditioner: int
     floor: float  # 0 follows the data
+    flattest: (
+        float  # the floor of a full metric that follows the data, as a share of one row's part
+    )
     momentum: float
     batch_size: int
     window: int  # 0 uses each gradient once
@@ -84,6 +87,8 @@ def make_rule(model: Any, loss: Any, ridge: float) -> Rule:
         alpha or 0.0,
         _PRECONDITIONERS.index(preconditioner),
         _positive_or_zero("regularization", model.regularization, "auto"),
+        # A prox or a projection in a nearly singular metric would be slow, and could land far off.
+        1e-2 if alpha or model.penalty is not None or model.constraint is not None else 1e-7,
         momentum,
         check_integer("batch_size", model.batch_size),
         window,
