@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Any, TextIO
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -153,6 +154,8 @@ def _wrap(stored: Any, table: Table, target: str | None) -> TableModel:
     fitted = TableModel(model, inputs, target if is_supervised(model) else None)
     if isinstance(runner, ForecastRunner):
         fitted.target = inputs[0]
+    if is_classifier(model) and target is not None:
+        fitted.categories = {target: [str(label) for label in model.classes_]}
     for scaler in scalers:
         fitted.center = scaler.mean_ if scaler.with_mean else 0.0
         fitted.scale = scaler.scale_ if scaler.with_std else 1.0

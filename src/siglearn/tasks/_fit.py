@@ -33,6 +33,7 @@ from siglearn.tasks._table_model import TableModel
 _FEWEST_TO_SPLIT = 10
 _MAX_LAGS = 10_000
 _MANY_CLASSES = 20
+_FEW_STEPS = 5000
 
 
 def fit(
@@ -136,6 +137,7 @@ def fit(
         usable = _usable_rows(plan, chunk, X, y, skips, notes)
         del chunk
         notes += _unit_advice(template, y) + _lone_labels(plan, y)
+        notes += _suit_passes(plan.model, y[usable], parameters or {})
 
         with warnings_as_notes(notes):
             progress("Fitting", 0)
@@ -210,6 +212,22 @@ def _unit_advice(model: Any, y: Array) -> list[str]:
     ]
 
 
+def _suit_passes(model: Any, y: Array, given: Mapping[str, Any]) -> list[str]:
+    """An online learner takes the rows once and in order, which suits only a long, mixed table."""
+    if getattr(model, "n_passes", None) != 1 or {"n_passes", "shuffle"} & given.keys():
+        return []
+    n_passes = min(10 * _FEW_STEPS // len(y), 1000) if len(y) < _FEW_STEPS else 1
+    if is_classifier(model) and not model.shuffle and np.count_nonzero(np.diff(y)) < len(set(y)):
+        model.set_params(n_passes=n_passes, shuffle=True, random_state=model.random_state or 0)
+        return [f"The rows are sorted by class, so they were shuffled, for {n_passes} pass(es)."]
+    if n_passes == 1 or model.preconditioner == "newton":
+        return []
+    return [
+        f"One pass over {len(y):,} rows may learn little. Try --set shuffle=true --set "
+        f"n_passes={n_passes}."
+    ]
+
+
 def _omits_gaps(model: Any) -> bool:
     return getattr(model, "nan_policy", None) == "omit"
 
@@ -257,7 +275,9 @@ def _train(plan: TableModel, X: Array, y: Array, scale: bool) -> tuple[TableMode
         # A constant column has a spread of rounding errors, which must not be blown up.
         fitted.scale = np.where(spread > 1e-14 * abs(mean), spread, np.where(mean, abs(mean), 1))
         anchored = is_classifier(fitted.model) or {"fit_intercept", "constellation"} & own.keys()
-        if fitted.target is not None and not anchored:
+        # An intercept that is learned by steps would take many of them to reach a distant mean.
+        stepwise = "n_passes" in own and own["fit_intercept"] and not is_classifier(fitted.model)
+        if fitted.target is not None and (stepwise or not anchored):
             fitted.target_center = np.nanmean(y).item()
             fitted.constant = (
                 getattr(fitted.model, "_takes_rows", False) and own.get("constraint") is None

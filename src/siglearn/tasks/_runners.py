@@ -87,7 +87,9 @@ class Runner(ABC):
         blank = self._gaps.searchsorted(rows - before) < ends
         self._gaps = self._gaps[self._gaps >= self._n_answered - before]
         return {
-            name: np.where(blank, np.nan if values.dtype.kind in "iufc" else "", values)
+            name: np.where(blank, "", values.astype(object))
+            if name == "prediction" and is_classifier(self.model)
+            else np.where(blank, np.nan if values.dtype.kind in "iufc" else "", values)
             for name, values in answers.items()
         }
 
@@ -114,7 +116,10 @@ class RowRunner(Runner):
             return (self._inputs(X[whole]),)
         whole &= ~np.isnan(y)
         X, y = (X, y) if whole.all() else (X[whole], y[whole])
-        return X, self._labels[y.astype(int)] if is_classifier(self.model) else y
+        return X, self._targets(y)
+
+    def _targets(self, y: Array) -> Array:
+        return self._labels[y.astype(int)] if is_classifier(self.model) else y
 
     def _inputs(self, X: Array) -> Array:
         coded = len(self._labels) and not is_classifier(self.model)
@@ -123,6 +128,9 @@ class RowRunner(Runner):
     def _step(self, X: Array, y: Array, learn: bool) -> Answers:
         if not learn:
             return self._answers(X)
+        if hasattr(self.model, "_follow"):  # it answers and learns row by row
+            whole = ~(has_gap(X) | np.isnan(y))
+            return self.model._follow(np.nan_to_num(X), self._targets(np.nan_to_num(y)), whole)
         parts = []
         for start in range(0, len(X), _UPDATE_ROWS):
             rows = slice(start, start + _UPDATE_ROWS)

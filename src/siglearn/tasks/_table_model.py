@@ -201,7 +201,10 @@ class TableModel(Specification):
         coded = self.target if is_classifier(self.model) else None
         if self._takes_labels:
             coded = self.inputs[0]
-        return runner_for(self.model, np.array(self._labels(coded), object))
+        # A classifier that was fitted from Python may have classes that are not text.
+        classes = {str(label): label for label in getattr(self.model, "classes_", ())}
+        labels = [classes.get(label, label) for label in self._labels(coded)]
+        return runner_for(self.model, np.array(labels, object))
 
     def _standardize(self, X: Array, y: Array) -> tuple[Array, Array]:
         if np.any(self.center) or np.any(self.scale != 1):
@@ -213,6 +216,8 @@ class TableModel(Specification):
         """Put the model's answers back into the units of the table."""
         if self.target_center:
             answers["prediction"] = answers["prediction"] + self.target_center
+        if is_classifier(self.model) and answers:
+            answers["prediction"] = answers["prediction"].astype(str).astype(object)
         if "log_density" in answers:
             answers["log_density"] = answers["log_density"] - np.log(self.scale).sum()
         return answers
