@@ -111,3 +111,12 @@ def test_a_wild_target_pulls_no_harder_than_a_mild_one():
 def test_mistakes_are_named(options, message):
     with pytest.raises(InputError, match=message):
         SVR(**options).fit(*surface(10))
+
+
+@pytest.mark.parametrize("options", [{"epsilon": 0.01}, {"loss": SquaredLoss()}], ids=str)
+def test_a_pulse_whose_median_size_is_all_but_zero_converges(options):
+    t = np.linspace(-20, 20, 300)[:, None]
+    pulse = np.exp(-(t[:, 0] ** 2))
+    model = SVR(kernel=Gaussian(1), C=10, **options).fit(t, pulse)
+    assert model.converged_
+    assert_allclose(model.predict(t), pulse, atol=0.05)

@@ -15,7 +15,7 @@ from siglearn.core.typing import Array
 from siglearn.kernel_machines._multiple import INNER_TOL, learn_kernel
 from siglearn.kernel_machines._smo import Dual, joint_history, solve_dual
 from siglearn.kernel_machines._support import SupportVectorMachine
-from siglearn.kernels._gram import expansion
+from siglearn.kernels._gram import diagonal, expansion
 from siglearn.kernels._model import Lookup, row_numbers
 
 
@@ -45,7 +45,8 @@ class SVR(Regressor, SupportVectorMachine):
     max_iter : int or None
         As in `SVC`.
     tol : float
-        How far the optimality conditions may be missed, as a share of the spread of y.
+        How far the optimality conditions may be missed, as a share of the spread of y, or of ε if
+        that is larger.
 
     Attributes
     ----------
@@ -105,9 +106,11 @@ class SVR(Regressor, SupportVectorMachine):
         targets, bounds, zeros = targets[rows] - np.float64(level), C * weights, np.zeros(len(rows))
         ridge = 1 / bounds if curved else zeros
         dual = Dual(targets, -slope * bounds, slope * bounds, zeros, ridge, epsilon)
-        dual, kernel = dual._replace(scale=_spread(targets)), kernels[0]
+        kernel, several = kernels[0], isinstance(self.kernel, list | tuple)
+        unit = 1.0 if several else float(abs(diagonal(kernel, inputs)).max()) or 1.0
+        dual = dual._replace(scale=max(_spread(targets, unit * dual.upper), epsilon))
         learned: dict[str, Any] = {}
-        if isinstance(self.kernel, list | tuple):
+        if several:
             starts, precise = [zeros], limits._replace(tol=INNER_TOL)
 
             def solve(matrix: Lookup) -> tuple[float, list[tuple[Array, Array]]]:
@@ -169,6 +172,12 @@ class SVR(Regressor, SupportVectorMachine):
             self._check_support(state, 1, 1)
 
 
-def _spread(deviations: Array) -> float:
-    """The median size of those that are not zero, which an outlier cannot inflate."""
-    return float(np.median(abs(deviations[deviations != 0]))) if deviations.any() else 0.0
+def _spread(deviations: Array, reach: Array) -> float:
+    """The median size of those that are not zero, which an outlier cannot inflate.
+
+    That of a pulse is all but zero, so a share of the mean is a floor. In it, a row counts only as
+    far as it can ``reach``, that is, move the fit.
+    """
+    if not (sizes := abs(deviations)).any():
+        return 0.0
+    return float(max(np.median(sizes[sizes > 0]), 0.1 * np.minimum(sizes, reach).mean()))
