@@ -146,3 +146,11 @@ def test_strings_equal_their_precomputed_matrix():
 def test_mistakes_are_named(options, n, message):
     with pytest.raises(InputError, match=message):
         KernelRidge(**options).fit(*surface(n))
+
+
+@pytest.mark.parametrize("offset", [1e7, 1.7e9])
+def test_a_search_on_a_kernel_that_an_offset_has_flattened_warns_and_stays_sane(offset):
+    X = np.random.default_rng(0).standard_normal((120, 3))
+    with pytest.warns(RankWarning, match="nearly constant.*centre X"):
+        model = KernelRidge("auto", kernel=Linear()).fit(X + offset, X[:, 1])
+    assert model.score(X + offset, X[:, 1]) > -0.1

@@ -120,7 +120,9 @@ class KernelRidge(Regressor, KernelModel):
                 return np.vdot(theta, targets).real / 2, [(np.arange(len(rows)), theta)]
 
             kernel, learned = learn_kernel(kernels, inputs, weights, norm, solve)
-        system = RidgeSystem(kernel, gram(kernel, inputs), basis, targets, weights)
+        K = gram(kernel, inputs)
+        blurred = searches and _is_flat(K) and (inputs != inputs[:1]).any()
+        system = RidgeSystem(kernel, K, basis, targets, weights)
         if not len(alphas):
             alphas = system.size * 10 ** (np.arange(-33, 4) / 3)
         found = system.search(alphas) if searches else system.solve(float(alphas[0]))
@@ -128,6 +130,12 @@ class KernelRidge(Regressor, KernelModel):
             message = (
                 f"The Gram matrix is singular, and alpha={found.alpha:g} is lost in its rounding "
                 "errors, so the least-norm fit was taken. Raise alpha, or scale and centre X."
+            )
+            warnings.warn(message, RankWarning, stacklevel=2)
+        elif blurred:
+            message = (
+                f"The kernel {kernel!r} is so nearly constant on these rows that rounding errors "
+                "may hide the best alpha. Scale and centre X, or narrow the kernel."
             )
             warnings.warn(message, RankWarning, stacklevel=2)
         shape, coef = target.shape[1:], found.basis_coef[int(centered) :]
@@ -193,3 +201,8 @@ class KernelRidge(Regressor, KernelModel):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _is_flat(K: Array) -> bool:
+    """Whether what tells the rows apart is in the last few digits of their Gram matrix."""
+    return bool(abs(K.diagonal().mean() - K.mean()) < 1e-10 * K.mean())

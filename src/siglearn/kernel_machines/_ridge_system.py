@@ -68,7 +68,7 @@ class RidgeSystem:
             alpha > 100 * self._noise or linalg.lapack.dpocon(factor, 1.0)[0] > 100 * self._noise
         ):
             theta = linalg.cho_solve((factor, False), self._y, check_finite=False)
-            return self._fit(theta - self._Q @ (self._Q.T @ theta), alpha, False)
+            return self._fit(theta, alpha, False)
         np.fill_diagonal(K, own)
         self._add(self._Q, -self.size / n / 2)
         return self.search(np.array([alpha]))
@@ -76,7 +76,8 @@ class RidgeSystem:
     def search(self, alphas: Array) -> RidgeFit:
         """The α with the least leave-one-out error, from one eigendecomposition."""
         n, q = self._Q.shape
-        self._add(self._Q, -self.size)  # the basis gets the lowest eigenvalues, and is dropped
+        # The basis gets the lowest eigenvalues, clear of rounding errors, and is dropped.
+        self._add(self._Q, -max(self.size, 1e6 * self._noise))
         values, U = linalg.eigh(self._K.T, overwrite_a=True, check_finite=False, driver="evd")
         values, U = values[q:], U[:, q:]
         if values.min(initial=0) < -_ROUNDING * self._noise / EPS:
@@ -106,6 +107,7 @@ class RidgeSystem:
         return fit._replace(loo_mse=errors)
 
     def _fit(self, theta: Array, alpha: float, truncated: bool) -> RidgeFit:
+        theta = theta - self._Q @ (self._Q.T @ theta)  # K would magnify what rounding left there
         b = np.linalg.solve(self._R, self._explained - self._KQ.T @ theta)
         parts = (np.ascontiguousarray(part).view(self._dtype) for part in (self._roots * theta, b))
         return RidgeFit(next(parts), next(parts), alpha, truncated)
