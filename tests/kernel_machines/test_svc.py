@@ -305,3 +305,12 @@ def test_a_file_whose_arrays_disagree_is_refused(name):
     np.savez("m.npz", **arrays | {f"model.state.{name}": arrays[f"model.state.{name}"][1:]})
     with pytest.raises(ModelFileError, match="must be"):
         siglearn.load("m.npz")
+
+
+def test_class_weights_leave_the_probabilities_true_to_the_shares_of_the_classes():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((600, 2))
+    rare = X[:, 0] + rng.standard_normal(600) > 1.8
+    model = SVC(class_weight="balanced", probability=True, random_state=0).fit(X, rare)
+    assert model.predict(X).mean() > 2 * rare.mean()
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(rare.mean(), abs=0.02)

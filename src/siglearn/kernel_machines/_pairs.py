@@ -110,9 +110,13 @@ class Training(NamedTuple):
         return solve
 
     def sigmoids(
-        self, machines: list[Machine], rng: np.random.Generator
+        self, machines: list[Machine], class_weights: Array, rng: np.random.Generator
     ) -> tuple[Array, list[Solution]]:
-        """Platt's A and B for each pair, from scores of rows that were held out; and those fits."""
+        """Platt's A and B for each pair, from scores of rows that were held out; and those fits.
+
+        The weights of the classes move the boundary, and are left out of the probabilities.
+        """
+        given = self.weights / class_weights[self.codes]
         sources, first, places = np.unique(self.sources, return_index=True, return_inverse=True)
         order = np.lexsort((rng.random(len(sources)), self.codes[first]))
         folds = (np.argsort(order) % _FOLDS)[places]  # a row's copies go with it
@@ -126,7 +130,7 @@ class Training(NamedTuple):
                 held = folds[rows] == fold
                 scores[held] = machine.scores(self.kernel, self.X, rows[held])
             positive = np.arange(len(rows)) < len(pair[0])
-            sigmoids.append(fit_sigmoid(scores, positive, self.weights[rows]))
+            sigmoids.append(fit_sigmoid(scores, positive, given[rows]))
         return np.array(sigmoids), solutions
 
 

@@ -52,7 +52,7 @@ class SVC(Classifier, SupportVectorMachine):
         In place of C, a ν-SVM: at most this share of the rows violate the margin, and at least
         this share are support vectors.
     class_weight : dict, "balanced" or None
-        Multiplies the weights of each class.
+        Multiplies the weights of each class. Probabilities still follow the classes' own shares.
     probability : bool
         Offer `predict_proba`, from Platt's sigmoids on five folds. That costs about four fits more.
     transforms : sequence of callables, or None
@@ -163,7 +163,7 @@ class SVC(Classifier, SupportVectorMachine):
             machines = job.machines()
             solutions += [machine.solution for machine in machines]
         if self.probability:
-            sigmoids, folds = job.sigmoids(machines, rng)
+            sigmoids, folds = job.sigmoids(machines, labels.class_weights, rng)
             learned |= {"probA": sigmoids[:, 0].copy(), "probB": sigmoids[:, 1].copy()}
             solutions += folds
         self._warn_if_early(solutions, "lower C" if nu is None else "raise nu")
@@ -196,7 +196,7 @@ class SVC(Classifier, SupportVectorMachine):
 
     @available_if(lambda self: self.probability)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array:
-        """The probability of each class. Near a boundary, the likeliest may not be `predict`'s."""
+        """The probability of each class. The likeliest may not be the vote of `predict`."""
         self._check_fitted()
         if not hasattr(self, "probA_"):
             raise InputError("This SVC was fitted with probability=False. Fit it again.")
