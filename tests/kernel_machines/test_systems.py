@@ -145,3 +145,31 @@ def test_a_cubic_series_predicts_the_silverbox_seven_times_better_than_a_linear_
 def test_mistakes_are_named(call, message):
     with pytest.raises(InputError, match=message):
         call(noise(30))
+
+
+@pytest.mark.parametrize(
+    "model", [VolterraRegressor(2), WienerHammerstein(2, 1, order=2, random_state=0)], ids=repr
+)
+def test_the_score_leaves_out_the_start_from_rest(model):
+    u = 10 + np.random.default_rng(0).standard_normal(300)
+    d = np.convolve(u, [0.8, 0.6])[:300] ** 2
+    model.fit(u[:200], d[:200])
+    assert model.score(u[200:], d[200:]) == pytest.approx(1)
+    with pytest.raises(InputError, match="over 1 samples to be scored"):
+        model.score(u[:1], d[:1])
+
+
+def test_a_cascade_warns_of_an_offset_that_makes_the_powers_alike():
+    u = np.random.default_rng(0).standard_normal(300)
+    with pytest.warns(RankWarning, match="Subtract the mean"):
+        WienerHammerstein(2, 1, order=3, random_state=0).fit(u + 1.7e9, u**3)
+
+
+@pytest.mark.parametrize(("order", "millivolts"), [(1, 0.94), (3, 0.13)])
+def test_the_silverbox_errors_with_three_lags_of_both_signals(data, order, millivolts):
+    table = pd.read_csv(data / "sysid" / "silverbox.csv")
+    lags = [table[name].shift(lag, fill_value=0) for name in "uy" for lag in (1, 2, 3)]
+    inputs, y = np.column_stack([table["u"], *lags]), table["y"].to_numpy()
+    model = VolterraRegressor(1, order=order).fit(inputs[40_000:], y[40_000:])
+    errors = (model.predict(inputs[:40_000]) - y[:40_000])[3:]
+    assert 1e3 * np.mean(errors**2) ** 0.5 == pytest.approx(millivolts, abs=0.005)

@@ -49,9 +49,14 @@ class NonlinearSystem(RegressorMixin, BatchEstimator):
     _estimate = predict
 
     def score(self, u: ArrayLike, d: ArrayLike) -> float:
-        """R² of the response against d."""
-        output = self.predict(u)
-        return r_squared(_as_output(d, len(output)), output)
+        """R² of the response against d, once the model's memory is filled, as in the fit."""
+        output, start = self.predict(u), self._reach[0]
+        wanted = _as_output(d, len(output))
+        if len(output) <= start:
+            raise InputError(
+                f"u must have over {start} samples to be scored, but has {len(output)}."
+            )
+        return r_squared(wanted[start:], output[start:])
 
     def _admit(self, u: ArrayLike, d: ArrayLike, mask: Any) -> tuple[Array, Array, Array]:
         """The input's columns, the output, and the instants to learn from."""

@@ -1,5 +1,6 @@
 """Systems that are one static curve between two linear filters."""
 
+import warnings
 from itertools import islice
 from typing import Any, Self
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from siglearn.core.arrays import as_doubles
-from siglearn.core.errors import InputError
+from siglearn.core.errors import InputError, RankWarning
 from siglearn.core.iteration import Monitor
 from siglearn.core.parameters import check_flag, check_integer, check_memory, check_random_state
 from siglearn.core.typing import Array, Seed
@@ -18,6 +19,7 @@ from siglearn.kernel_machines._volterra import VolterraRegressor, check_order
 
 _TRIAL_STEPS = 15
 _TRIAL_SAMPLES = 4000
+_MOST_ALIKE = 1e5  # (offset/deviation)^(order − 1), past which the steps lose the highest power
 
 
 class WienerHammerstein(NonlinearSystem):
@@ -111,6 +113,17 @@ class WienerHammerstein(NonlinearSystem):
         level = output[times].mean() * centered
         gain_in, gain_out = _gain(signal[times]), _gain(output[times] - level)
         record = Record(signal / gain_in, times, (output[times] - level) / gain_out, centered)
+        deviation, middle = np.std(record.u[times]), abs(np.mean(record.u[times]))
+        if (
+            deviation > 1e-14
+            and order > 1
+            and middle > deviation * _MOST_ALIKE ** (1 / (order - 1))
+        ):
+            message = (
+                f"The mean of u is {middle / deviation:.3g} times its deviation, so its powers are "
+                "nearly alike, and the fit may be poor. Subtract the mean, or lower order."
+            )
+            warnings.warn(message, RankWarning, stacklevel=2)
 
         first = times[: max(_TRIAL_SAMPLES, 20 * m)]
         trial = Record(record.u[: first[-1] + 1], first, record.d[: len(first)], centered)
