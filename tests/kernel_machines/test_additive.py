@@ -88,3 +88,15 @@ def test_constant_binary_and_repeated_columns_and_a_constant_target():
 def test_mistakes_are_named(options, message):
     with pytest.raises(InputError, match=message):
         SparseAdditiveRegressor(**options).fit(*surface(20))
+
+
+def test_a_list_of_folds_serves_as_its_splitter_does():
+    X = np.random.default_rng(0).standard_normal((60, 2))
+    y, splitter = np.sin(X[:, 0]), KFold(3, shuffle=True, random_state=0)
+    listed = SparseAdditiveRegressor([1, 0.1], cv=list(splitter.split(X))).fit(X, y)
+    assert_array_equal(
+        listed.cv_mse_, SparseAdditiveRegressor([1, 0.1], cv=splitter).fit(X, y).cv_mse_
+    )
+    for folds in ([], [([0, 1], [60])], [([0, 1], [])], [1, 2]):
+        with pytest.raises(InputError, match="cv"):
+            SparseAdditiveRegressor(cv=folds).fit(X, y)

@@ -342,3 +342,8 @@ def test_nothing_that_is_given_is_changed(kernel):
     X.flags.writeable = False
     kernel(X), kernel.diag(X), list(kernel.gradients(X))
     assert repr(kernel) == repr(before)
+
+
+def test_a_range_of_columns_can_be_saved():
+    siglearn.save(Linear().warped(columns=range(2)), "k.npz")
+    assert_array_equal(siglearn.load("k.npz")([[1, 2, 3]]), [[5]])

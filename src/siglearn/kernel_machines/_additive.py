@@ -49,7 +49,7 @@ class SparseAdditiveRegressor(Regressor, KernelModel):
     kernel : Kernel, callable or None
         For each feature by itself. None is ``Gaussian()``, whose width follows that feature.
     interactions : sequence of pairs of column numbers, "all" or None
-    cv : int or splitter
+    cv : int, splitter, or list of (training rows, held-out rows)
         As in scikit-learn: an integer gives folds of consecutive rows.
     max_centers : int
         The greatest rank of a term. A rough kernel reaches it, and is then approximated.
@@ -119,7 +119,7 @@ class SparseAdditiveRegressor(Regressor, KernelModel):
         """Fit afresh. A fit that fails leaves the model as it was."""
         final = Monitor(self.max_iter, self.tol)
         rank = check_integer("max_centers", self.max_centers)
-        if not hasattr(self.cv, "split"):
+        if not (hasattr(self.cv, "split") or isinstance(self.cv, list | tuple)):
             check_integer("cv", self.cv, minimum=2)
         auto = isinstance(self.alpha, str) and self.alpha == "auto"
         given = [] if auto else np.array(self.alpha, object).ravel().tolist() or [self.alpha]
@@ -204,9 +204,14 @@ class SparseAdditiveRegressor(Regressor, KernelModel):
 
     def _cross_validate(self, features: list[Array], y: Array, alphas: Array, auto: bool) -> Array:
         try:
-            folds = list(check_cv(self.cv).split(y[:, None], y))
-        except (TypeError, ValueError) as error:
+            rows, splits = np.arange(len(y)), check_cv(self.cv).split(y[:, None], y)
+            folds = [(rows[used].ravel(), rows[held].ravel()) for used, held in splits]
+        except (IndexError, TypeError, ValueError) as error:
             raise InputError(f"cv cannot split these rows, so give one alpha. {error}") from None
+        if not (folds and all(len(part) for fold in folds for part in fold)):
+            raise InputError(
+                "cv must give folds with rows to fit and rows to hold out, but does not."
+            )
         n_bytes = (len(folds) + 2) * sum(part.nbytes for part in features)
         check_memory(n_bytes, "Searching alpha", "Give one alpha, or lower cv or max_centers.")
         problems = [Groups.of(features, y, used) for used, _ in folds]

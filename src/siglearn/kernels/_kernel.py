@@ -133,7 +133,8 @@ class Kernel(Specification):
         g takes the ``columns`` and then applies ``function``; f is ``amplitude``. Each function
         gets many inputs at once. A kernel that holds one cannot be saved.
         """
-        return _composite("Warped", self, function, columns, amplitude)
+        listed = list(columns) if isinstance(columns, range) else columns  # so that it can be saved
+        return _composite("Warped", self, function, listed, amplitude)
 
     # What follows is for the library's models. It takes checked inputs and a resolved kernel.
 
