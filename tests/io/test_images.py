@@ -132,6 +132,39 @@ def test_the_profile_the_resolution_and_exif_are_kept(source, bits, target):
         assert written.getexif().get(271) == "A maker" or "EXIF" in "".join(notes)
 
 
+@pytest.mark.parametrize("n_channels", [1, 3])
+def test_the_gamma_and_primaries_of_a_png_are_kept_or_their_loss_is_noted(n_channels):
+    chunks = {"gAMA": struct.pack(">I", 100_000), "cHRM": struct.pack(">8I", *range(1, 9))}
+    write_png("a.png", pixels(n_channels), **chunks)
+    assert copy("a.png", "b.png") == []
+    assert all(name.encode() + data in Path("b.png").read_bytes() for name, data in chunks.items())
+    assert "gamma" in copy("a.png", "b.tif")[0]
+
+
+@pytest.mark.parametrize(("per_cm", "name"), [(1e5, "b.jpg"), (1e8, "b.png"), (1e8, "b.bmp")])
+def test_a_resolution_that_the_output_cannot_hold_is_noted(per_cm, name):
+    tifffile.imwrite("a.tif", pixels(3, np.uint8), resolution=(per_cm, per_cm), resolutionunit=3)
+    assert "without the resolution" in copy("a.tif", name)[0]
+    assert copy("a.tif", "b.tif") == []
+    assert read_image("b.tif").metadata["dpi"] == pytest.approx((2.54 * per_cm,) * 2)
+
+
+def test_damaged_exif_data_do_not_cost_the_picture_or_its_orientation():
+    turn, text_for_a_number = (274, 3, 1, 6), (282, 2, 2, ord("a"))
+    exif = b"II*\0" + struct.pack("<IH2H2I2H2II", 8, 2, *turn, *text_for_a_number, 0)
+    for data, expected in ((exif, np.rot90(pixels(3), -1)), (b"no TIFF header", pixels(3))):
+        write_png("a.png", pixels(3), eXIf=data)
+        picture = read_image("a.png")
+        assert_array_equal(picture.colours, expected)
+        assert "exif" not in picture.metadata
+        assert "EXIF data of a.png are damaged" in picture.notes[0]
+
+
+def test_a_channel_is_never_dropped_in_silence():
+    tifffile.imwrite("a.tif", pixels(4), photometric="rgb", extrasamples=[0])
+    assert "neither colour nor alpha" in read_image("a.tif").notes[0]
+
+
 def test_palettes_and_transparent_colours_become_plain_channels():
     image = Image.fromarray(pixels(3, np.uint8)).quantize(8)
     image.save("palette.png", transparency=2)
@@ -162,6 +195,7 @@ def test_too_many_pixels_are_refused_from_the_header(size):
         (np.ones((2, 5, 7), np.uint8), {"photometric": "minisblack"}, "several frames"),
         (np.ones((3, 5, 7), np.uint16), {"photometric": "rgb"}, "separate planes"),
         (pixels(4), {"photometric": "rgb", "extrasamples": [1]}, "premultiplied"),
+        (pixels(2), {"photometric": "minisblack", "extrasamples": [2]}, "grey with alpha"),
     ],
 )
 def test_a_tiff_that_would_be_misread_is_refused(values, options, words):

@@ -2,19 +2,21 @@
 
 import inspect
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 from scipy import ndimage
 from skimage import data, restoration
 
+from siglearn import InputError
 from siglearn.cli import _restore
 from siglearn.tasks import _restore_tiles, restore
-from siglearn.tasks._restore_inputs import read_kernel
+from siglearn.tasks._restore_inputs import read_kernel, read_mask
 from siglearn.tasks._restore_methods import METHODS
 from tests.commands import assert_refused
 from tests.pictures import camera, noisy, psnr
@@ -86,6 +88,79 @@ def test_sixteen_bits_of_colour_and_alpha_are_kept(gain):
 def test_grey_that_is_stored_as_colour_stays_grey():
     image = noisy(HEAD, 15)
     assert_array_equal(restored(np.dstack([image] * 3))[0], np.dstack([restored(image)[0]] * 3))
+
+
+@pytest.mark.parametrize("others", [(0, 0), (255, 0)])
+def test_a_channel_among_empty_ones_is_restored_as_grey_would_be(others):
+    image, rest = noisy(HEAD, 15), np.full((*HEAD.shape, 2), others, np.uint8)
+    output = restored(np.dstack([rest, image]))[0]
+    assert_array_equal(output, np.dstack([rest, restored(image)[0]]))
+
+
+@pytest.mark.parametrize("damage", ["blur", "mask"])
+def test_the_colour_of_transparent_pixels_neither_spreads_nor_changes(damage):
+    image, mask = np.zeros((50, 50, 4), np.uint8), np.zeros((50, 50), bool)
+    image[10:40, 10:40], mask[10:18, 10:18] = (200, 150, 100, 255), True
+    image[20:, :, :3] //= 2
+    output = restored(image, **({"blur": "motion:7"} if damage == "blur" else {"mask": mask}))[0]
+    assert_allclose(output, image, atol=10)
+    assert_array_equal(output[:10], image[:10])
+
+
+@pytest.mark.parametrize(("paper", "ink"), [(255, 0), (30, 220)])
+def test_a_page_of_small_print_is_not_taken_for_noise(paper, ink):
+    page = Image.new("L", (80, 80), paper)
+    for i in range(8):
+        ImageDraw.Draw(page).text((0, 10 * i), "The quick brown fox jumps over it"[i % 5 :], ink)
+    clean = np.asarray(page)
+    assert_array_equal(restored(clean)[0], clean)
+    output, result = restored(scan := noisy(clean, 5))
+    assert result.noise == pytest.approx(5, 0.15)
+    assert psnr(output, clean) > psnr(scan, clean)
+    page.save("in.jpg", quality=85)
+    assert restore("in.jpg", "out.png").change < 6
+
+
+def test_the_texture_of_a_fine_jpeg_is_not_taken_for_smeared_noise():
+    Image.fromarray(data.gravel()[50:150, 100:200]).save("in.jpg", quality=92)
+    assert restore("in.jpg", "out.png").change < 4
+
+
+def test_doubtful_guesses_are_pointed_out():
+    assert "detail may pass for noise" in restored(FACE[::5, ::5])[1].notes[0]
+    assert "invert it" in restored(FACE[:20, :20], ~scratches((20, 20)))[1].notes[0]
+
+
+def test_a_mask_is_a_layer_only_if_its_background_is_transparent():
+    marks = scratches((30, 40))
+    corner, white = np.arange(1200).reshape(30, 40) == 39, np.ones_like(marks)
+    for light, alpha, expected in [
+        (marks * 255, 255 - corner, marks),
+        (marks * 255, 255 * ~corner, marks & ~corner),
+        (white * 255, 255 * marks, marks),
+        (white * 0, 255 * ~marks, ~marks),
+        (white * 255, 0 * marks, ~white),
+    ]:
+        Image.fromarray(np.dstack([light, alpha]).astype(np.uint8)).save("mask.png")
+        assert_array_equal(read_mask("mask.png", marks.shape), expected)
+
+
+def test_a_kernel_file_is_not_misread():
+    Path("k.csv").write_text("# huge, but even\n1e308, 1e308,\n\n1e308, 1e308,\n")
+    assert_allclose(read_kernel("k.csv"), np.full((2, 2), 0.25))
+    Path("gaps.csv").write_text("1,,1\n,1,1\n")
+    Path("none.txt").write_text("# nothing\n")
+    Image.fromarray(~np.pad(np.eye(3, dtype=bool), 1)).save("ink.png")
+    for name, words in {"gaps.csv": "not a table", "none.txt": "empty", "ink.png": "dark"}.items():
+        with pytest.raises(InputError, match=words):
+            read_kernel(name)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such a name.")
+def test_a_name_that_is_not_unicode_reaches_the_report():
+    Image.new("L", (9, 9)).save("caf\udce9.png")
+    restore("caf\udce9.png", "out.png", report="page.html")
+    assert r"caf\udce9.png" in Path("page.html").read_text("utf-8")
 
 
 def test_inks_stay_inks():
@@ -171,6 +246,20 @@ def test_noise_is_removed_around_holes_unless_it_is_called_zero():
     image = noisy(HEAD, 15) * ~mask
     assert psnr(restored(image, mask)[0], HEAD) > 28
     assert_array_equal(restored(image, mask, noise=0)[0][~mask], image[~mask])
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_every_orientation_gives_the_result_of_the_upright_picture(orientation):
+    image, mask, exif = FACE[:24, :36], scratches((24, 36)), Image.Exif()
+    expected = restored(image, mask, blur="motion:5,30", noise=2)[0]
+    exif[274] = {6: 8, 8: 6}.get(orientation, orientation)  # the inverse
+    stored = Image.fromarray(image)
+    stored.info["exif"] = exif.tobytes()
+    exif[274] = orientation
+    ImageOps.exif_transpose(stored).save("in.png", exif=exif)
+    restore("in.png", "out.png", blur="motion:5,30", mask="mask.png", noise=2)
+    with Image.open("out.png") as output:
+        assert_array_equal(ImageOps.exif_transpose(output), expected)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from siglearn.core.errors import InputError
 from siglearn.core.typing import Array, FilePath
@@ -30,12 +30,12 @@ class Picture:
     """An upright image. ``colours`` has shape (height, width, 1, 3 or 4), in 8 or 16 bits.
 
     Four channels are CMYK. ``metadata`` holds options of ``PIL.Image.Image.save``, and ``notes``
-    says what reading changed.
+    says what reading changed. ``jpeg_step`` is the step to which a JPEG rounded its finest detail.
     """
 
     colours: Array
     alpha: Array | None = None
-    format: str = "PNG"
+    jpeg_step: float | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -65,9 +65,17 @@ def read_image(path: FilePath) -> Picture:
         _check_header(path, image, raw_mode)
         tags = getattr(image, "tag_v2", {})
         is_negative = image.mode == "I;16" and tags.get(_Tag.PhotometricInterpretation) == 0
+        if 0 in tags.get(_Tag.ExtraSamples, ()):
+            notes.append(f"{path} has a channel that is neither colour nor alpha. It is dropped.")
+        tables = getattr(image, "quantization", {})
+        step = float(np.median(tables[min(tables)][32:])) if tables else None
+        if _drop_damaged_exif(image):
+            notes.append(f"The EXIF data of {path} are damaged, and are dropped.")
         turned = image.getexif().get(_Tag.Orientation) in (5, 6, 7, 8)
         ImageOps.exif_transpose(image, in_place=True)
         metadata = _metadata(image, format, turned)
+        if format == "PNG" and (tones := _colour_chunks(path)).chunks:
+            metadata["pnginfo"] = tones
         key, mode = image.info.get("transparency"), _PLAIN_MODES.get(image.mode, image.mode)
         if image.mode in ("1", "P", "PA"):
             notes.append(f"{path} has few colours, so it was read as an 8-bit image.")
@@ -86,7 +94,7 @@ def read_image(path: FilePath) -> Picture:
     if key is not None and alpha is None:
         key = np.multiply(key, {"L;2": 85, "L;4": 17}.get(raw_mode, 1))
         alpha = ((colours != key).any(axis=2) * np.iinfo(colours.dtype).max).astype(colours.dtype)
-    return Picture(colours=colours, alpha=alpha, format=format, metadata=metadata, notes=notes)
+    return Picture(colours=colours, alpha=alpha, jpeg_step=step, metadata=metadata, notes=notes)
 
 
 @contextmanager
@@ -99,6 +107,11 @@ def _opened(path: FilePath) -> Iterator[Any]:
     except Image.DecompressionBombError:
         raise _too_large(path, "far more") from None
     except UnidentifiedImageError:
+        if Path(path).suffix.lower() in (".tif", ".tiff"):
+            raise InputError(
+                f"{path} is damaged, or is a kind of TIFF that cannot be read, such as 16-bit grey "
+                "with alpha. Save it as a PNG of 8 or 16 bits."
+            ) from None
         raise InputError(
             f"{path} is not an image that can be read, or is damaged. The formats are PNG, TIFF, "
             "JPEG, WebP, BMP, GIF and PNM."
@@ -141,6 +154,33 @@ def _check_header(path: FilePath, image: Any, raw_mode: str) -> None:
         raise InputError(f"{path} holds {kind}. Save it as a PNG of 8 or 16 bits.")
 
 
+def _drop_damaged_exif(image: Any) -> bool:
+    """Forget EXIF data that cannot be parsed, or written again once the image is upright."""
+    if image.format == "TIFF":  # whose tags are its layout, and which turns itself as it loads
+        return False
+    image.load()
+    try:
+        if (exif := image.getexif()).get(_Tag.Orientation, 1) != 1:
+            exif.tobytes()
+    except (*_DAMAGE, AttributeError):
+        for name in ("exif", "Raw profile type exif"):
+            image.info.pop(name, None)
+        return True
+    return False
+
+
+def _colour_chunks(path: FilePath) -> PngImagePlugin.PngInfo:
+    """The chunks in which a PNG says what light its levels stand for."""
+    found = PngImagePlugin.PngInfo()
+    with Path(path).open("rb") as file:
+        file.seek(8)
+        while (head := struct.unpack(">I4s", file.read(8)))[1] != b"IDAT":
+            data = file.read(head[0] + 4)[:-4]
+            if head[1] in (b"gAMA", b"cHRM", b"sRGB", b"cICP"):
+                found.add(head[1], data)
+    return found
+
+
 def _metadata(image: Any, format: str, turned: bool) -> dict[str, Any]:
     metadata = {name: image.info[name] for name in ("icc_profile", "exif") if image.info.get(name)}
     if format == "TIFF":  # whose EXIF data are mixed with the tags of its layout
@@ -165,6 +205,7 @@ def _with_low_bytes(path: FilePath, high: Array, raw_mode: str) -> Array:
             for tile in image.tile
         ]
         image.load()
+        _drop_damaged_exif(image)
         low = np.asarray(ImageOps.exif_transpose(image))
     if raw_mode == "LA;16B":
         high, low = low[..., ::2], low[..., 1::2]

@@ -26,14 +26,21 @@ _ALL, _PLAIN = ("icc_profile", "dpi", "exif"), ("L", "RGB")
 _PNG, _TIFF = (*_PLAIN, "LA", "RGBA"), (*_PLAIN, "RGBA", "CMYK")
 _JPEG_OPTIONS, _WEBP_OPTIONS = {"quality": 95, "subsampling": 0}, {"lossless": True, "exact": True}
 _FORMATS = {
-    "PNG": _Format((".png",), _PNG, _PNG, _ALL, 2**31, {}),
+    "PNG": _Format((".png",), _PNG, _PNG, (*_ALL, "pnginfo"), 2**31, {}),
     "TIFF": _Format((".tif", ".tiff"), (*_TIFF, "LA"), _TIFF, _ALL[:2], 2**31, {}),
     "JPEG": _Format((".jpg", ".jpeg"), (*_PLAIN, "CMYK"), (), _ALL, 65_500, _JPEG_OPTIONS),
     "WEBP": _Format((".webp",), ("RGB", "RGBA"), (), _ALL[::2], 16_383, _WEBP_OPTIONS),
     "BMP": _Format((".bmp",), _PLAIN, (), ("dpi",), 2**31, {}),
     "PPM": _Format((".pgm", ".ppm", ".pnm"), _PLAIN, ("L",), (), 2**31, {}),
 }
-_WORDS = {"icc_profile": "colour profile", "dpi": "resolution", "exif": "EXIF data"}
+_WORDS = {
+    "icc_profile": "colour profile",
+    "pnginfo": "stated gamma and primaries",
+    "dpi": "resolution",
+    "exif": "EXIF data",
+}
+_PER_METRE = (0.0254, 2**31 * 0.0254)
+_DPI_RANGES = {"PNG": _PER_METRE, "BMP": _PER_METRE, "JPEG": (1, 2**16 - 1), "TIFF": (0, 2**32 - 1)}
 _MAX_JPEG_EXIF = 65_533
 
 
@@ -52,7 +59,8 @@ def choose_format(path: FilePath, picture: Picture, notes: list[str]) -> str:
     }
     for name, format in able.items():
         if Path(path).suffix.lower() in format.suffixes:
-            if lost := [_WORDS[key] for key in picture.metadata if key not in format.metadata]:
+            kept = _kept_metadata(picture, name)
+            if lost := [_WORDS[key] for key in picture.metadata if key not in kept]:
                 notes.append(f"{path} is written without the {' or the '.join(lost)}.")
             if name == "JPEG":
                 notes.append("JPEG adds errors of its own. PNG and TIFF do not.")
@@ -70,7 +78,7 @@ def write_image(path: FilePath, picture: Picture, format: str) -> None:
     pixels = picture.colours
     if picture.alpha is not None:
         pixels = np.dstack([pixels, picture.alpha])
-    options = {k: v for k, v in picture.metadata.items() if k in _FORMATS[format].metadata}
+    options = _kept_metadata(picture, format)
     if format == "JPEG" and len(options.get("exif", b"")) > _MAX_JPEG_EXIF:
         raise InputError("The EXIF data are too long for a JPEG. End the output's name in .png.")
     with Path(path).open("w+b") as file:
@@ -82,12 +90,21 @@ def write_image(path: FilePath, picture: Picture, format: str) -> None:
         image.save(file, format, **options, **_FORMATS[format].options)
 
 
+def _kept_metadata(picture: Picture, format: str) -> dict[str, Any]:
+    kept = {k: v for k, v in picture.metadata.items() if k in _FORMATS[format].metadata}
+    if not all(_DPI_RANGES[format][0] <= d <= _DPI_RANGES[format][1] for d in kept.get("dpi", ())):
+        del kept["dpi"]  # a microscope's would overflow, or wrap round
+    return kept
+
+
 def _write_png(file: BinaryIO, pixels: Array, mode: str, options: dict[str, Any]) -> None:
     height, width, _ = pixels.shape
     colour_type = {"RGB": 2, "LA": 4, "RGBA": 6}[mode]
     chunks = {b"IHDR": struct.pack(">2I5B", width, height, 16, colour_type, 0, 0, 0)}
     if "icc_profile" in options:
         chunks[b"iCCP"] = b"ICC Profile\0\0" + zlib.compress(options["icc_profile"])
+    if "pnginfo" in options:
+        chunks |= {name: data for name, data, _ in options["pnginfo"].chunks}
     if "dpi" in options:
         chunks[b"pHYs"] = struct.pack(">2IB", *(round(d / 0.0254) for d in options["dpi"]), 1)
     if "exif" in options:

@@ -21,6 +21,7 @@ from siglearn.tasks._restore_tiles import Damage, restore_colours
 
 _ROUNDING = 0.5  # levels; less noise than this is the file's own rounding
 _VISIBLE = 0.01  # of the range: with a mask, less noise than this is left alone
+_FEW_PIXELS = 64 * 64
 
 
 def restore(
@@ -98,14 +99,16 @@ def restore(
         )
         if mask is not None and not missing.any():
             notes.append(f"{mask} marks no pixel as missing. Make those to fill white.")
-        colours = picture.colours
-        if all((colours[..., 0] == c)[~missing].all() for c in np.moveaxis(colours, 2, 0)[1:]):
-            colours = colours[..., :1]  # grey, stored as colour
+        elif missing.mean() > 0.5:
+            notes.append(f"{mask} marks most pixels as missing. If they are not, invert it.")
+        colours, sources = _distinct_channels(picture.colours, ~missing)
         damage, facts = _assess(picture, colours, noise, kernel, missing, mask is not None, notes)
         restored = restore_colours(colours, damage, METHODS[method], n_jobs, progress)
-        after = dataclasses.replace(
-            picture, colours=np.broadcast_to(restored, picture.colours.shape)
-        )
+        hidden = damage.missing & ~missing
+        restored[hidden] = colours[hidden]
+        after = dataclasses.replace(picture, colours=np.empty_like(picture.colours))
+        for c, source in enumerate(sources):
+            after.colours[..., c] = restored[..., source] if isinstance(source, int) else source
         rows = zip(restored, colours, ~missing, strict=True)
         squares = sum(np.sum((new[kept] - old[kept].astype(float)) ** 2) for new, old, kept in rows)
         result = RestoreResult(
@@ -128,10 +131,28 @@ def restore(
             from siglearn.tasks._restore_report import render_restore  # Matplotlib is slow to load
 
             progress("Drawing the report", 0)
-            report_file.write_text(render_restore(result, picture, after, damage), "utf-8")
+            page = render_restore(result, picture, after, damage)
+            report_file.write_text(page, "utf-8", "backslashreplace")  # a name may not be Unicode
         progress("Writing", 0)
         write_image(file, after, format)
     return result
+
+
+def _distinct_channels(colours: Array, known: Array) -> tuple[Array, list[int | np.integer]]:
+    """The channels that vary and repeat no other: one for grey stored as colour, or for pure red.
+
+    The list gives each channel's place among them as an ``int``, or else its only level.
+    """
+    kept: list[int] = []
+    sources: list[int | np.integer] = []
+    for c, channel in enumerate(np.moveaxis(colours, 2, 0)):
+        twins = [i for i, k in enumerate(kept) if (channel == colours[..., k])[known].all()]
+        if not np.ptp(values := channel[known]):
+            sources.append(values[0])
+        else:
+            sources.append(twins[0] if twins else len(kept))
+            kept += [] if twins else [c]
+    return colours if len(kept) == len(sources) else colours.take(kept or [0], axis=2), sources
 
 
 def _assess(
@@ -157,9 +178,15 @@ def _assess(
         # Among many holes, fine detail is harder to tell from noise.
         least = _VISIBLE * (1 + 4 * missing.mean()) * np.ptp(colours[~missing]) if has_mask else 0
         denoise = bool(level > max(least, _ROUNDING))
+        if denoise and missing.size < _FEW_PIXELS:
+            notes.append("In so small an image detail may pass for noise. If so, lower --noise.")
         if not denoise and kernel is None and not has_mask:
             notes.append("No noise was found, so no pixel changed. If you see some, pass --noise.")
     if kernel is not None:  # deblurring would amplify the rounding, which is not even white
         noise, denoise = np.maximum(noise, _ROUNDING), True
+    if picture.alpha is not None and (kernel is not None or missing.any()):
+        # The colour of a transparent pixel is arbitrary, and must not spread to those that show.
+        unknown = missing | (picture.alpha == 0)
+        missing = missing if unknown.all() else unknown
     facts = {"noise": level, "noise_source": source, "denoised": denoise}
     return Damage(noise, denoise, kernel, missing), facts

@@ -10,7 +10,7 @@ from siglearn.core.arrays import as_doubles
 from siglearn.core.errors import InputError
 from siglearn.core.typing import Array, FilePath
 from siglearn.io._image import Picture, read_image
-from siglearn.sparse._image_noise import estimate_noise
+from siglearn.sparse._image_noise import estimate_noise, noise_along_lines
 
 MAX_KERNEL_SIDE = 201
 
@@ -27,8 +27,10 @@ def read_kernel(blur: FilePath) -> Array:
         raise InputError(f"--blur must be {_FORMS}, but there is no file {blur}.")
     else:
         kernel = _stored_kernel(Path(blur))
-    if not kernel.sum() > 1e-3 * abs(kernel).sum():
-        raise InputError(f"The kernel in {blur} sums to {kernel.sum():.3g}. A blur's is positive.")
+    peak = float(abs(kernel).max()) or 1.0
+    kernel = kernel / peak
+    if not (total := float(kernel.sum())) > 1e-3 * abs(kernel).sum():
+        raise InputError(f"The kernel in {blur} sums to {total * peak:.3g}. A blur's is positive.")
     kernel = kernel / kernel.sum()
     for axis in (0, 1):  # cut empty margins evenly, so that the centre stays
         used = np.flatnonzero(kernel.any(axis=1 - axis))
@@ -52,9 +54,11 @@ def read_mask(path: FilePath, shape: tuple[int, ...]) -> Array:
             f"{shape[1]} × {shape[0]}."
         )
     marks = _brightness(mask).max(axis=2)
-    if mask.alpha is not None and np.ptp(mask.alpha):
-        marks = mask.alpha
-    missing = marks > marks.max() // 2
+    opaque = np.ones(shape, bool) if mask.alpha is None else mask.alpha > mask.alpha.max() // 2
+    missing = opaque & (marks > marks.max(where=opaque, initial=0) // 2)
+    # The background is whichever there is more of: the transparent, or the dark beside bright.
+    if np.sum(~opaque) > np.sum(opaque & ~missing) * missing.any():
+        missing = opaque
     if missing.all():
         raise InputError(f"{path} marks every pixel as missing. Make those to keep black.")
     return missing
@@ -64,10 +68,14 @@ def find_noise(picture: Picture, colours: Array, missing: Array) -> Array | None
     """The deviation in each plane of `colour_basis`, or None if the image is too small to tell."""
     usable = ~missing if picture.alpha is None else ~missing & (picture.alpha > 0)
     noise = estimate_noise(colours, usable, (0, picture.peak))
-    if noise is None or picture.format not in ("JPEG", "MPO"):
+    if noise is None or picture.jpeg_step is None:
         return noise
     # JPEG drops the finest noise and leaves blotches, which show in copies of a half and a quarter
     # the size. The quarter holds too much of the scene, except in the differences of colour.
+    # Print and texture fill both. So they may not tell of more noise than shows between the lines,
+    # or than the rounding could have hidden.
+    most = np.full_like(noise, 1.5 * noise_along_lines(colours, usable, (0, picture.peak))[0] + 2)
+    most[0] = min(most[0], math.hypot(1.5 * noise[0], picture.jpeg_step / 5))
     for size in (2, 4):
         height, width = (n // size for n in usable.shape)
         crop, cells = np.s_[: height * size, : width * size], (height, size, width, size)
@@ -77,7 +85,7 @@ def find_noise(picture: Picture, colours: Array, missing: Array) -> Array | None
         )
         if coarse is not None:
             found = size * coarse if size == 2 else np.minimum(6 * coarse, noise[0])
-            noise = np.maximum(noise, found)
+            noise = np.maximum(noise, np.minimum(found, most))
     return noise
 
 
@@ -92,13 +100,19 @@ def _stored_kernel(path: Path) -> Array:
     suffix = path.suffix.lower()
     if suffix not in (".npy", ".csv", ".txt"):
         picture = read_image(path)
-        return _brightness(picture).mean(axis=2) * (1 if picture.alpha is None else picture.alpha)
+        light = _brightness(picture).mean(axis=2) * (1 if picture.alpha is None else picture.alpha)
+        border = np.r_[light[[0, -1]].ravel(), light[:, [0, -1]].ravel()]
+        if border.min() > max(0.9 * light.max(), 2 * light.min()):
+            raise InputError(f"{path} is dark on a bright ground. --blur needs it inverted.")
+        return light
     try:
         if suffix == ".npy":
             values = np.load(path, mmap_mode="r", allow_pickle=False)
         else:
-            lines = path.read_text("utf-8-sig").replace(",", " ").strip().splitlines()
-            values = np.loadtxt(lines, ndmin=2) if lines else np.empty(0)
+            text = re.sub("#.*", "", path.read_text("utf-8-sig"))
+            lines = [line.strip().removesuffix(",") for line in text.splitlines() if line.strip()]
+            delimiter = "," if "," in text else None
+            values = np.loadtxt(lines, delimiter=delimiter, ndmin=2) if lines else np.empty(0)
     except (ValueError, EOFError) as error:
         raise InputError(f"{path} is not a table of numbers, as --blur needs.") from error
     return np.atleast_2d(as_doubles(f"The kernel in {path}", values, 1, 2, real=True))
