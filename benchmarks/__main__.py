@@ -18,6 +18,7 @@ from benchmarks import (
     kernels,
     lasso,
     linear,
+    online,
     statespace,
 )
 from benchmarks.harness import DisagreementError
@@ -43,6 +44,7 @@ BENCHMARKS = {
     "kernel-ridge": kernels.ridge_search,
     "svc-memory": kernels.svc_memory,
     "kernel-lms": kernel_filters.kernel_lms,
+    "online": online.run,
     "memory": footprint.memory,
     "tables": footprint.tables,
     "startup": footprint.startup,

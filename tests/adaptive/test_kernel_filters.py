@@ -7,7 +7,15 @@ from scipy.signal import lfilter
 from sklearn.base import clone
 
 import siglearn
-from siglearn.adaptive import LMS, NLMS, DecisionFeedbackEqualizer, KernelAPSM, KernelLMS, KernelRLS
+from siglearn.adaptive import (
+    LMS,
+    NLMS,
+    ConvexCombination,
+    DecisionFeedbackEqualizer,
+    KernelAPSM,
+    KernelLMS,
+    KernelRLS,
+)
 from siglearn.convex import EpsilonInsensitiveLoss, HingeLoss, HuberLoss
 from siglearn.io import read_table
 from siglearn.kernels import Gaussian, KernelFeatures, Linear, Matern, Polynomial, Sigmoid
@@ -283,3 +291,8 @@ def test_a_state_with_too_many_centres_is_refused(kind):
 def test_a_mistake_is_named(model, message):
     with pytest.raises(siglearn.InputError, match=message):
         model.process(*surface())
+
+
+def test_a_kernel_filter_blends_with_a_linear_one():
+    (X, d), model = surface(1000), ConvexCombination(KernelLMS(), NLMS())
+    assert decibels(model.fit(X, d).predict(X) - d) < decibels(d) - 12

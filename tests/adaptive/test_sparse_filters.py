@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.base import clone
 
 import siglearn
@@ -142,3 +143,12 @@ def test_a_hundred_taps_of_a_thousand_are_found_and_followed(model, expected):
 def test_a_mistake_is_named(model, message):
     with pytest.raises(siglearn.InputError, match=message):
         model.process(*sparse_system()[:2])
+
+
+def test_a_set_in_a_list_cannot_change_unnoticed_in_midstream():
+    X, d, _ = sparse_system(p=6)
+    model = APSM(constraint=[convex.AffineSet(sparse.eye_array(1, 6)), convex.Ball(3)]).fit(X, d)
+    model.set_params(step_size=0.1).process(X, d)
+    model.constraint[1].radius = 1
+    with pytest.raises(siglearn.InputError, match="constraint changed"):
+        model.process(X, d)

@@ -15,7 +15,8 @@ from sklearn.utils import get_tags
 
 from siglearn.adaptive import APA, LMS, NLMS, RLS, DiffusionFilter
 from siglearn.adaptive._kernel_filter import KernelFilter
-from siglearn.convex import Ball, HuberLoss, L1Penalty
+from siglearn.adaptive._online_learner import OnlineLearner
+from siglearn.convex import Ball, HuberLoss, L1Penalty, LogisticLoss
 from siglearn.convex._function import Function
 from siglearn.convex._set import ConvexSet
 from siglearn.core.estimator import BatchEstimator
@@ -134,6 +135,13 @@ VARIANTS = {
     "MultivariateNormal": [{"mean": [0, 1, 2], "cov": [1, 2, 3]}],
     "NLMS": [{}, {"proportionate": -0.5}],
     "NormalInverseWishart": [{}, {"known_cov": 2.0}],
+    "OnlineClassifier": [{}, {"loss": LogisticLoss(), "preconditioner": "newton"}],
+    "OnlineRegressor": [
+        {},
+        {"preconditioner": "adagrad", "penalty": L1Penalty(0.01)},
+        {"constraint": Ball(0.4), "average": True},
+        {"average_gradients": True, "momentum": 0.5},
+    ],
     "RLS": [{"form": form} for form in ("qr", "covariance", "lattice", "fast", "dcd")],
     "Ridge": [{}, {"alpha": "auto"}, {"radius": 0.1}],
     "WienerFilter": [
@@ -161,8 +169,15 @@ def specimens(kind=object):
     return [model for cls in classes if issubclass(cls, kind) for _, model in variants(cls)]
 
 
+def takes_signals(model):
+    """Whether a stream has a delay line. tests/adaptive holds the others to the same contract."""
+    return not isinstance(model, OnlineLearner)
+
+
 def chunk_for(model, u, d):
     """One signal and its response, or for a network the same at three levels."""
+    if not takes_signals(model):
+        return u.reshape(len(u), -1), d > 0 if is_classifier(model) else d
     if isinstance(model, DiffusionFilter):
         return np.outer(u, [1, -0.5, 2]), np.outer(d, [1, -0.5, 2])
     return u, d

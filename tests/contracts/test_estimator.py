@@ -39,7 +39,9 @@ def takes_tables(model):
 
 DEFAULTS = [cls() for cls in MODELS.values() if hasattr(cls, "fit")]
 TABULAR = [
-    m for m in DEFAULTS if takes_tables(m) and (is_regressor(m) or not isinstance(m, Stream))
+    m
+    for m in DEFAULTS
+    if takes_tables(m) and (is_regressor(m) or is_classifier(m) or not isinstance(m, Stream))
 ]
 NONLINEAR = [m for m in TABULAR if isinstance(m, HasKernel)]
 

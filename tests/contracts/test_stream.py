@@ -13,10 +13,10 @@ from sklearn.base import clone
 
 import siglearn
 from siglearn.core.stream import Stream
-from tests.contracts.specimens import for_each
+from tests.contracts.specimens import for_each, takes_signals
 from tests.signals import DTYPES, identification
 
-model = for_each(Stream)
+model = for_each(Stream, takes_signals)
 
 
 def through_a_file(model):

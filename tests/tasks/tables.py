@@ -73,6 +73,8 @@ def suited_to(name):
             {"y": level + (frame["u"] > 0 if name[0] == "C" else 0.5 * frame["u"])}
         )
         parameters = {"random_state": 0}
+    elif name == "OnlineClassifier":
+        frame = frame[["u"]].assign(v=frame["u"].shift(fill_value=0), y=3 + 7 * (frame["y"] > 0))
     elif is_classifier(find_class(name)()):
         frame["y"] = np.where(abs(frame["u"]) > 0.8, 3, 10)
         frame = frame[abs(abs(frame["u"]) - 0.8) > 0.1]

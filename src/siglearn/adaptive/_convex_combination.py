@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from siglearn.adaptive._filter import FilterEngine, NanPolicy
@@ -115,6 +116,12 @@ class ConvexCombination(FilterRegressor):
             remedy=f"If it was the first filter: {one.remedy} If the second: {two.remedy}",
             parts=filters,
         )
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Blend the two filters' predictions, changing nothing. Either may be a kernel filter."""
+        rows = np.asanyarray(self._check_rows(X))
+        one, two = (f.predict(rows) for f in self.filters_)
+        return self.mix_ * one + (1 - self.mix_) * two
 
     def _responses(self) -> Array:
         one, two = (f._responses() for f in self.filters_)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from siglearn.core.arrays import FLOAT_TYPES
@@ -103,7 +104,7 @@ class Stream(Estimator, Generic[E]):
         if state is not None:
             # The state belongs to the parameters that it was built with, which may be older.
             builder = type(self)(**self._started_with)
-            vars(builder).update({k: v for k, v in attributes.items() if k.endswith("_")})
+            builder.__dict__.update({k: v for k, v in attributes.items() if k.endswith("_")})
             self._engine = builder._build_from(self._layout, state)
 
     def _build_from(self, layout: Layout, state: dict[str, Any] | None) -> E:
@@ -120,7 +121,8 @@ class Stream(Estimator, Generic[E]):
         # A change to a model among the parameters does not pass through our __setattr__.
         self._nested = tuple(
             (part, name, value)
-            for part in self.get_params().values()
+            for given in self.get_params().values()
+            for part in (given if isinstance(given, list | tuple) else [given])
             if isinstance(part, Estimator)
             for name, value in part.get_params(deep=False).items()
         )
@@ -170,8 +172,15 @@ def _same(a: Any, b: Any) -> bool:
     if isinstance(a, Estimator) or isinstance(b, Estimator):
         return type(a) is type(b)  # their parameters are compared one by one
     if isinstance(a, tuple | list) and isinstance(b, tuple | list):
-        return len(a) == len(b) and all(map(_same, a, b))
+        return len(a) == len(b) and all(map(_same, map(_spelt_out, a), map(_spelt_out, b)))
+    if sparse.issparse(a) and sparse.issparse(b):
+        return a.shape == b.shape and not (a != b).nnz
     return np.array_equal(a, b)
+
+
+def _spelt_out(item: Any) -> Any:
+    """A model in a list, whose parameters ``get_params`` does not reach."""
+    return [type(item), *item.get_params().values()] if isinstance(item, Estimator) else item
 
 
 def copy_state(target: dict[str, Array], source: dict[str, Any], *, finite: bool = True) -> None:

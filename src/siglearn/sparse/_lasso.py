@@ -56,9 +56,9 @@ class Lasso(SparseRegressor):
     max_iter : int
     tol : float
         On the duality gap, over the objective at zero or, if that is less, 1,000 times its
-        present value. Where a column has no penalty there is no gap, and
-        it is on the relative residual of the optimality conditions. A fit also counts as
-        converged once that residual is down to rounding, even if the gap is not.
+        present value. Where a column has no penalty there is no gap, and it is on the relative
+        residual of the optimality conditions. A fit also counts as converged once that residual is
+        down to rounding, even if the gap is not.
 
     Attributes
     ----------
