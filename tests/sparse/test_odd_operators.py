@@ -16,7 +16,9 @@ GAINS = np.linspace(1, 2, 12)
 
 
 @pytest.mark.parametrize(
-    "model", [OrthogonalMatchingPursuit(2), CoSaMP(2), DantzigSelector(1e-9), Lasso(1e-9, tol=1e-12)], ids=repr
+    "model",
+    [OrthogonalMatchingPursuit(2), CoSaMP(2), DantzigSelector(1e-9), Lasso(1e-9, tol=1e-12)],
+    ids=repr,
 )
 @pytest.mark.parametrize("pair", [(fft.dct, lambda y: fft.dct(y, 3) + y[0]), (GAINS.__mul__,) * 2])
 def test_a_matvec_that_knows_only_vectors_is_given_only_vectors(model, pair):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from siglearn.tasks import cancel
+from siglearn.tasks._report import render_page
 from tests.tasks.browser import look_at
 from tests.tasks.calls import write_call
 
@@ -35,3 +36,7 @@ def test_chromium_shows_four_figures_and_the_file_name_as_text(page):
     assert seen["widths"] == [1300] * 4
     assert {NAME, "50.0 ms (found)"} <= set(seen["cells"])
     assert not seen["overflows"]
+
+
+def test_a_name_that_is_not_unicode_can_still_be_written():
+    assert b"caf\\udce9.csv" in render_page("Job", {"Table": "caf\udce9.csv"}, [], []).encode()

@@ -127,7 +127,7 @@ def cancel(
 
             paths = _echo_paths(filters, schedules, rate)
             page = render(result, far, mic, open_audio(audio_file), paths, progress)
-            report_file.write_text(page, encoding="utf-8", errors="replace")
+            report_file.write_text(page, "utf-8")
     return result
 
 

@@ -29,9 +29,10 @@ def render_page(
         loader=jinja2.PackageLoader("siglearn.tasks", "."), autoescape=True
     )
     environment.filters["png"] = _png
-    return environment.get_template("_report.html").render(
+    page = environment.get_template("_report.html").render(
         title=title, facts=facts, notes=notes, sections=sections, version=__version__
     )
+    return page.encode("utf-8", "backslashreplace").decode()  # a file's name may not be Unicode
 
 
 def _png(figure: Figure) -> str:

@@ -132,7 +132,7 @@ def restore(
 
             progress("Drawing the report", 0)
             page = render_restore(result, picture, after, damage)
-            report_file.write_text(page, "utf-8", "backslashreplace")  # a name may not be Unicode
+            report_file.write_text(page, "utf-8")
         progress("Writing", 0)
         write_image(file, after, format)
     return result
