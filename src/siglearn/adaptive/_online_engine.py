@@ -85,7 +85,7 @@ class OnlineEngine(Engine):
         for state in self.learners:
             if self.loop is lazy_steps:  # on a copy, so that looking changes no later rounding
                 state = tuple(array.copy() for array in state)
-                flush(*self.constants, state)
+                flush(self.constants[0], self.constants[1], state)
             weights, totals, sums = state[:3]
             count = totals[STEPS] - self.rule.average_from + 1
             found.append(sums / count if sums.size and count > 0 else weights)
@@ -147,7 +147,8 @@ def build_engine(model: Any, layout: Layout, n_learners: int, classifies: bool) 
     penalty = as_function("penalty", model.penalty, "prox")._ready(origin)
     constraint = as_set(model.constraint)._ready(origin)
     encoded = encode_penalty(penalty, origin)
-    levels, *groups = encoded or encode_penalty(Zero(), origin) or ()
+    parts: Any = encoded or encode_penalty(Zero(), origin)
+    levels, *groups = parts
     rule = make_rule(model, loss, ridge := float(levels[1].min()))
     levels[1] += -ridge if rule.schedule == PEGASOS else rule.alpha
     if isinstance(constraint, LevelSet) and rule.preconditioner:

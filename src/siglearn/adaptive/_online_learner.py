@@ -89,7 +89,7 @@ class OnlineLearner(Stream[OnlineEngine]):
                 X, rows, targets, learn, rng.permutation(len(learn)) if self.shuffle else None
             )
         fresh._running().counts[_SKIPPED] = self.n_passes * np.count_nonzero(~learn)
-        vars(self.reset()).update(vars(fresh))
+        self.reset().__dict__.update(vars(fresh))
         return self
 
     def regret(self, X: Any, y: ArrayLike) -> float:
@@ -192,7 +192,7 @@ class OnlineLearner(Stream[OnlineEngine]):
                     "Call reset(), and pass complex data from the first chunk on."
                 )
         learn = asked & sound & known
-        return rows, targets, learn, np.count_nonzero(asked) - np.count_nonzero(learn)
+        return rows, targets, learn, int(np.count_nonzero(asked) - np.count_nonzero(learn))
 
     def _advance(self, X: Any, rows: Any, y: Array, learn: Array, order: Any = None) -> Array:
         """Run an admitted chunk, wholly or not at all."""
