@@ -156,6 +156,21 @@ def test_a_kernel_file_is_not_misread():
             read_kernel(name)
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["0.5;0.25\n0;0.25", "0,5;0,25\n;\n0;0,25", "0,5\t0,25\n0\t0,25", "Lens 2\na,b\n.5,.25\n0,.25"],
+)
+def test_a_kernel_may_be_saved_as_spreadsheets_save_it(text):
+    Path("k.csv").write_text(text)
+    assert_allclose(read_kernel("k.csv"), [[0.5, 0.25], [0, 0.25]])
+
+
+def test_a_header_of_column_numbers_is_not_taken_for_a_row_of_the_kernel():
+    Path("k.csv").write_text("0,1,2\n0.1,0.2,0.1\n0.1,0.4,0.1\n")
+    with pytest.raises(InputError, match="header of column numbers"):
+        read_kernel("k.csv")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such a name.")
 def test_a_name_that_is_not_unicode_reaches_the_report():
     Image.new("L", (9, 9)).save("caf\udce9.png")

@@ -109,13 +109,28 @@ def _stored_kernel(path: Path) -> Array:
         if suffix == ".npy":
             values = np.load(path, mmap_mode="r", allow_pickle=False)
         else:
-            text = re.sub("#.*", "", path.read_text("utf-8-sig"))
-            lines = [line.strip().removesuffix(",") for line in text.splitlines() if line.strip()]
-            delimiter = "," if "," in text else None
-            values = np.loadtxt(lines, delimiter=delimiter, ndmin=2) if lines else np.empty(0)
+            values = _text_table(path.read_text("utf-8-sig"))
     except (ValueError, EOFError) as error:
         raise InputError(f"{path} is not a table of numbers, as --blur needs.") from error
-    return np.atleast_2d(as_doubles(f"The kernel in {path}", values, 1, 2, real=True))
+    kernel = np.atleast_2d(as_doubles(f"The kernel in {path}", values, 1, 2, real=True))
+    if suffix != ".npy" and min(kernel.shape) > 1 and (kernel[0] == range(kernel.shape[1])).all():
+        raise InputError(
+            f"The first row of {path} counts 0, 1, …, as a header of column numbers does. Delete "
+            "it or, if it is part of the kernel, save that as .npy."
+        )
+    return kernel
+
+
+def _text_table(text: str) -> Array:
+    lines = [line.strip(" \t,;") and line.strip() for line in re.sub("#.*", "", text).splitlines()]
+    lines = list(filter(None, lines))
+    while lines and re.match(r'"?(?!nan|inf)[^\W\d]', lines[0], re.IGNORECASE):
+        lines.pop(0)  # a title, or the names of columns
+    delimiter = next((mark for mark in ";\t," if any(mark in line for line in lines)), None)
+    if delimiter != ",":  # so a comma is a decimal one
+        lines = [line.replace(",", ".") for line in lines]
+    lines = [line.removesuffix(delimiter or "") for line in lines]
+    return np.loadtxt(lines, delimiter=delimiter, ndmin=2) if lines else np.empty(0)
 
 
 def _named_kernel(name: str, text: str) -> Array:
