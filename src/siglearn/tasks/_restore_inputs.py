@@ -124,7 +124,7 @@ def _stored_kernel(path: Path) -> Array:
 def _text_table(text: str) -> Array:
     lines = [line.strip(" \t,;") and line.strip() for line in re.sub("#.*", "", text).splitlines()]
     lines = list(filter(None, lines))
-    while lines and re.match(r'"?(?!nan|inf)[^\W\d]', lines[0], re.IGNORECASE):
+    while lines[1:] and re.match(r'"?(?!nan|inf)[^\W\d]', lines[0], re.IGNORECASE):
         lines.pop(0)  # a title, or the names of columns
     delimiter = next((mark for mark in ";\t," if any(mark in line for line in lines)), None)
     if delimiter != ",":  # so a comma is a decimal one
