@@ -135,19 +135,13 @@ class APSM(TransversalFilter):
             return super()._assemble(layout)
         # The whole space stands in for the sets, which are then applied between samples.
         engine = clone(self).set_params(constraint=Halfspace(np.zeros(taps.size)))._assemble(layout)
-        loop, w = engine.loop, engine.state["weights"]
+        w = engine.state["weights"]
 
-        def run(u: Array, d: Array, learn: Array, output: Array, error: Array, *rest: Any) -> int:
-            for t in range(len(d)):
-                now = slice(t, t + 1)
-                if loop(u[now], d[now], learn[now], output[now], error[now], *rest) >= 0:
-                    return t
-                for one in sets if learn[t] else ():
-                    w[taps.places] = one.project(w[taps.places])
-            return -1 if np.isfinite(w).all() else len(d) - 1
+        def project() -> None:
+            for one in sets:
+                w[taps.places] = one.project(w[taps.places])
 
-        engine.loop = run
-        return engine
+        return engine.interleave(after=project)
 
 
 @compiled(allocates=False)

@@ -6,8 +6,8 @@ import numpy as np
 
 from siglearn.core.compiled import compiled
 from siglearn.core.exponential import exp
-from siglearn.core.typing import Array, Scalar
-from siglearn.core.vectors import abs2, like
+from siglearn.core.typing import Array
+from siglearn.core.vectors import abs2
 from siglearn.core.wide_vectors import prefer_wide_vectors
 from siglearn.kernels._program import Program
 from siglearn.kernels._rows import kernel_row
@@ -62,15 +62,6 @@ def _gaussian(values: Array, gain: float, squares: Array) -> None:
     prefer_wide_vectors()
     for i in range(squares.size):
         values[i] = exp(gain * squares[i])
-
-
-@compiled(inline=True, reassoc=True)
-def expand(values: Array, weights: Array) -> Scalar:
-    """Σ values·weights, over the length of the real ``values``."""
-    total = like(weights, 0)
-    for i in range(values.size):
-        total += values[i] * weights[i]
-    return total
 
 
 @compiled(inline=True)

@@ -1,8 +1,9 @@
 """What all adaptive filters share: checking chunks, bridging gaps and reporting divergence."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,6 +58,30 @@ class FilterEngine(Engine):
         if failed < 0:
             self.counts[_SEEN] += len(d)
         return failed
+
+    def interleave(
+        self,
+        before: Callable[[Array], None] = lambda u: None,
+        after: Callable[[], None] = lambda: None,
+    ) -> Self:
+        """Call Python ``before`` each sample, with its input, and ``after`` each that is learned.
+
+        This is how a user's own code takes part in a compiled rule.
+        """
+        loop = self.loop
+
+        def run(u: Array, d: Array, learn: Array, output: Array, error: Array, *rest: Any) -> int:
+            for t in range(len(d)):
+                before(u[t])
+                now = slice(t, t + 1)
+                if loop(u[now], d[now], learn[now], output[now], error[now], *rest) >= 0:
+                    return t
+                if learn[t]:
+                    after()
+            return -1 if all(np.isfinite(a).all() for a in self.arrays) else len(d) - 1
+
+        self.loop = run
+        return self
 
 
 class AdaptiveFilter(Stream[FilterEngine]):

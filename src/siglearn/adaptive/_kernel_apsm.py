@@ -11,7 +11,6 @@ from siglearn.adaptive._dictionary import (
     Dictionary,
     coherence,
     compare,
-    expand,
     follow_activity,
     least_useful,
     nearest_center,
@@ -26,7 +25,7 @@ from siglearn.core.compiled import compiled
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_choice, check_integer, check_number
 from siglearn.core.typing import Array, Scalar
-from siglearn.core.vectors import abs2, copy, like, scale
+from siglearn.core.vectors import abs2, copy, dot, like, scale
 from siglearn.kernels._kernel import Kernel
 
 
@@ -160,7 +159,7 @@ def _kernel_apsm(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -
     n, q, quantized = tally[COUNT], targets.size, least_square >= 0
     compare(book, x, points, n, learn and quantized)
     values, own = book.stack[0, book.first : book.first + n], book.stack[0, 0]
-    y = expand(values, weights)
+    y = dot(weights[:n], values)
     if not (learn and own > 0):
         return y
 
@@ -191,7 +190,7 @@ def _kernel_apsm(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) -
 
     n = tally[COUNT]
     for k in range(count):
-        miss = _miss(targets[k], expand(rows[k, :n], weights), epsilon, margin)
+        miss = _miss(targets[k], dot(weights[:n], rows[k, :n]), epsilon, margin)
         changes[k] = miss * (mu / (count * owns[k]))
     for k in range(count):
         weights[slots[k]] += changes[k]

@@ -136,22 +136,16 @@ class KernelFilter(HasKernel, TransversalFilter):
         engine, book = self._engine_for(rule, taps), rule.constants[0]
         if len(book.kernel.steps):
             return engine
-        loop, kernel, state = engine.loop, self._resolved_kernel(taps), engine.state
+        kernel, state = self._resolved_kernel(taps), engine.state
         points, dtype = state["points"], double_of(layout.dtype)
 
         # A user's kernel has no program, so its values are put where the program would put them.
-        def run(u: Array, d: Array, learn: Array, output: Array, error: Array, *rest: Any) -> int:
-            for t in range(len(d)):
-                x = np.concatenate([u[t], state["history"]])[None, taps.places].astype(dtype)
-                points[:, 0], stop = as_real(x)[0], book.first + state["tally"][COUNT]
-                book.stack[0, :stop] = kernel(x, points[:, :stop].T.copy().view(dtype))[0]
-                now = slice(t, t + 1)
-                if loop(u[now], d[now], learn[now], output[now], error[now], *rest) >= 0:
-                    return t
-            return -1
+        def evaluate(u: Array) -> None:
+            x = np.concatenate([u, state["history"]])[None, taps.places].astype(dtype)
+            points[:, 0], stop = as_real(x)[0], book.first + state["tally"][COUNT]
+            book.stack[0, :stop] = kernel(x, points[:, :stop].T.copy().view(dtype))[0]
 
-        engine.loop = run
-        return engine
+        return engine.interleave(before=evaluate)
 
     def _build_from(self, layout: Layout, state: dict[str, Any] | None) -> FilterEngine:
         engine = super()._build_from(layout, state)

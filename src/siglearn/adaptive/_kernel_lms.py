@@ -11,7 +11,6 @@ from siglearn.adaptive._dictionary import (
     Dictionary,
     coherence,
     compare,
-    expand,
     follow_activity,
     least_useful,
     nearest_center,
@@ -27,7 +26,7 @@ from siglearn.core.compiled import compiled
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_choice, check_flag, check_number
 from siglearn.core.typing import Array, Scalar
-from siglearn.core.vectors import abs2, like
+from siglearn.core.vectors import abs2, dot, like
 from siglearn.kernels._kernel import Kernel
 
 _ADMISSIONS = ("quantized", "novelty", "coherence", "surprise", "all")
@@ -165,7 +164,7 @@ def _kernel_lms(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) ->
     full = n == weights.size
     compare(book, x, points, n, learn and (kind <= _NOVELTY or full))
     values, own = book.stack[0, book.first : book.first + n], book.stack[0, 0]
-    y = expand(values, weights)
+    y = dot(weights[:n], values)
     if not (learn and own > 0):
         return y
     change = -loss_slope(slope[0], slope[1], y, like(weights, d)) * (mu / own if normalized else mu)

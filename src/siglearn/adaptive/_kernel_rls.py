@@ -10,7 +10,6 @@ from siglearn.adaptive._dictionary import (
     NEW_ACTIVITY,
     Dictionary,
     compare,
-    expand,
     follow_activity,
     take_in,
 )
@@ -118,7 +117,7 @@ def _kernel_rls(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) ->
     values, own, z = book.stack[0, book.first : book.first + n], book.stack[0, 0], spare[0]
     for i in range(n):
         z[i] = (values[i] - dot(L[i, :i], z)) / L[i, i]
-    y = expand(z[:n], weights)
+    y = dot(weights[:n], z[:n])
     if not (learn and own > 0):
         return y
     e, rest = d - y, own - energy(z[:n])
@@ -132,7 +131,7 @@ def _kernel_rls(x: Array, d: Scalar, learn: bool, constants: Any, state: Any) ->
             if activity[idle] < _IDLE * rate * rest * own:
                 _drop(idle, L, P, points[:, book.first :], weights, activity, z)
                 n = tally[COUNT] = n - 1
-                e, rest = d - expand(z[:n], weights), own - energy(z[:n])
+                e, rest = d - dot(weights[:n], z[:n]), own - energy(z[:n])
     gain = spare[1]
     for i in range(n):
         gain[i] = dot(z[:n], P[i])

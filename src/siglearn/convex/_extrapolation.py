@@ -1,6 +1,7 @@
 """Anderson's extrapolation of a fixed-point iteration."""
 
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -26,10 +27,14 @@ class Extrapolation:
             return safe
         self.points.append(point)
         self.residuals.append(residual)
-        if len(self.points) < 2 or not size:
-            return None
-        changes = np.diff(self.residuals, axis=0) / size
-        gram = (changes.conj() @ changes.T).real
-        gram += (1e-10 * np.trace(gram) + 1e-8) * np.eye(len(gram))
-        mix = np.linalg.solve(gram, (changes.conj() @ residual).real / size)
-        return point - np.tensordot(mix, np.diff(self.points, axis=0), 1)
+        return mixed(self.points, self.residuals) if len(self.points) > 1 and size else None
+
+
+def mixed(points: Sequence[Array], residuals: Sequence[Array]) -> Array:
+    """The affine mix of points whose flat residuals cancel best. The last residual is not zero."""
+    size = length(residuals[-1])
+    changes = np.diff(np.array(residuals), axis=0) / size
+    gram = (changes.conj() @ changes.T).real
+    gram += (1e-10 * np.trace(gram) + 1e-8) * np.eye(len(gram))
+    shares = np.linalg.solve(gram, (changes.conj() @ residuals[-1]).real / size)
+    return points[-1] - np.tensordot(shares, np.diff(np.array(points), axis=0), 1)

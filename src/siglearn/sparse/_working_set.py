@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from siglearn.convex._coordinate_descent import LARGEST_GRAM, column_parts
+from siglearn.convex._extrapolation import mixed
 from siglearn.convex._penalties import L1Penalty
 from siglearn.convex._proximal_gradient import descend
 from siglearn.convex._result import EPS, ratio
@@ -132,9 +133,9 @@ def _sweep_sparse(
         if violation(A.adjoint(residual), x, levels[0], levels[1], norms) <= goal:
             return True
         moves = np.diff(points, axis=0) * norms
-        moves /= abs(moves).max() or 1.0
-        mix = np.linalg.solve((moves.conj() @ moves.T).real + 1e-13 * np.eye(5), np.ones(5))
-        guess = mix @ np.array(points[1:]) / mix.sum()
+        if not moves[-1].any():  # at rest, within rounding of the goal
+            return True
+        guess = mixed(points[1:], list(moves))
         if objective(guess, other := A @ guess - y) < objective(x, residual):
             x[:], residual = guess, other
     return False
