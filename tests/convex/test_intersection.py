@@ -95,3 +95,8 @@ def test_a_level_set_serves_pocs_and_not_dykstra():
     assert abs(c.project_intersection([4, -3], sets, method="pocs").x).sum() < 1 + 1e-7
     with pytest.raises(siglearn.InputError, match="no exact projection"):
         c.project_intersection([4, -3], sets)
+
+
+def test_weights_move_the_compromise_to_the_weighted_mean_of_the_nearest_points():
+    options = {"method": "parallel", "allow_disjoint": True, "weights": [3, 1]}
+    assert_allclose(c.project_intersection([0.3, 3], BALLS, **options).x, [0.5, 0], atol=1e-6)

@@ -308,3 +308,26 @@ def broken(matvec, rmatvec=None, dtype=float):
 def test_a_mistake_is_named(model, X, message):
     with pytest.raises(siglearn.InputError, match=message):
         model.fit(X, [1, 2])
+
+
+@each_form
+def test_a_path_on_constant_columns_fits_only_the_intercept(form):
+    X, y = np.ones((7, 1)) * [0.1, 0.7, 3.3], np.sin(np.arange(7))
+    path = lasso_path(FORMS[form](X), y, method="lasso_lars", fit_intercept=True)
+    assert not path.coefs.any()
+    assert_allclose(path.intercepts, y.mean())
+
+
+def test_debiased_groups_are_least_squares_on_their_columns():
+    X, y, _ = problem(40, k=2, noise=0.1)
+    coef = GroupLasso(0.03, groups=5, debias=True, fit_intercept=False).fit(X, y).coef_
+    assert 0 < np.count_nonzero(coef) < 30
+    assert_allclose(coef[coef != 0], np.linalg.lstsq(X[:, coef != 0], y)[0])
+
+
+def test_row_weights_on_a_path_equal_scikit_learns():
+    (X, y, _), rows = problem(noise=0.3), np.arange(20.0)
+    path = lasso_path(X, y, alphas=[0.05], fit_intercept=True, sample_weight=rows, tol=1e-12)
+    assert_allclose(
+        path.coefs[:, 0], linear_model.Lasso(0.05, tol=1e-14).fit(X, y, rows).coef_, atol=1e-7
+    )

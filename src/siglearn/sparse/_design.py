@@ -10,7 +10,7 @@ from siglearn.convex._linear_loss import LinearLoss
 from siglearn.convex._losses import SquaredLoss
 from siglearn.core.arrays import as_signal, double_of
 from siglearn.core.errors import InputError
-from siglearn.core.linear_map import LinearMap, as_linear_map, is_operator
+from siglearn.core.linear_map import LinearMap, as_linear_map, is_operator, length
 from siglearn.core.tables import check_table, check_values, check_weights
 from siglearn.core.typing import Array
 
@@ -92,7 +92,11 @@ def make_design(
     if given is not None:
         A = A.scaled(rows=root)
     if fit_intercept and not A.is_dense:
-        A = _shifted(A, root, shift) if A.matrix is None else ShiftedSparse(A.matrix, root, shift)
+        A = (
+            _shifted_operator(A, root, shift)
+            if A.matrix is None
+            else ShiftedSparse(A.matrix, root, shift)
+        )
     return Design(A, root[:, None] * Y, total, x_mean, y_mean)
 
 
@@ -118,6 +122,14 @@ def _partly_centered(A: LinearMap, share: Array) -> tuple[LinearMap, Array, Arra
     both = sparse.hstack([A.matrix[:, ~filled], sparse.csc_array(block)], format="csc")
     places = np.argsort(np.argsort(filled, kind="stable"))
     return LinearMap.of_matrix(both[:, places]), mean, mean * ~filled
+
+
+def _shifted_operator(A: LinearMap, root: Array, mean: Array) -> LinearMap:
+    """If every column is constant, only rounding is left, which must not be fitted."""
+    shifted, probe = _shifted(A, root, mean), np.cos(np.arange(A.shape[1]) ** 2)
+    if length(shifted @ probe) > 1e-14 * length(root) * length(mean):
+        return shifted
+    return LinearMap.of_matrix(sparse.csc_array(A.shape, dtype=A.dtype))
 
 
 def _shifted(A: LinearMap, root: Array, mean: Array) -> LinearMap:
