@@ -35,8 +35,13 @@ from siglearn.statespace import (
     SwitchingKalmanFilter,
 )
 from siglearn.stats._conjugate import ConjugateFamily, UnivariateFamily
+from tests.classify import variants as classifiers
+from tests.mixture import cluster_variants as clusterers
+from tests.mixture import variants as mixtures
 from tests.networks import PATH
+from tests.sampling import variants as samplers
 from tests.signals import identification
+from tests.trees import variants as trees
 
 MODELS = {
     name: model
@@ -151,6 +156,9 @@ VARIANTS = {
         {"form": "lattice"},
     ],
 }
+PACKAGES = classifiers, clusterers, mixtures, samplers, trees
+for package in PACKAGES:
+    VARIANTS |= package.VARIANTS
 
 
 def variants(cls):

@@ -21,6 +21,7 @@ from siglearn.kernels._model import HasKernel
 from siglearn.sparse._base import SparseRegressor
 from tests.contracts.specimens import (
     MODELS,
+    PACKAGES,
     for_each,
     takes_complex,
     use,
@@ -78,6 +79,8 @@ EXCEPTIONS = {
         "check_sample_weight_equivalence_on_dense_data": "its table is too wide for a unique plane"
     },
 }
+for package in PACKAGES:
+    EXCEPTIONS |= package.EXCEPTIONS
 
 
 def expected_failures(estimator):

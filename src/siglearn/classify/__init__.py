@@ -1,0 +1,5 @@
+"""Classifiers: Bayes rules, neighbours, linear discriminants, and decisions under costs."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
