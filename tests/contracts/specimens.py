@@ -245,10 +245,15 @@ def has_units(model):
     return unnormalised or penalised or bool(p.get("epsilon")) or not takes_complex(model)
 
 
+def package_of(model):
+    return type(model).__module__.split(".")[1]
+
+
 def takes_complex(model):
     """Whether the mathematics allows it."""
     return (
         not isinstance(model, ConjugateFamily | HMMClassifier | LinearChainCRF)
+        and package_of(model) not in ("classify", "mixture", "sampling", "trees")
         and getattr(model, "family", "gaussian") == "gaussian"
     )
 
@@ -284,6 +289,8 @@ def arguments(model, start=0, stop=300, dtype=float):
     X, y = waves[:, :3], waves @ [0.5, -0.3, 0.1, 0.05]
     if isinstance(model, UnivariateFamily):
         X = (2 + 2 * X).round()
+    if type(model).__name__ == "BernoulliMixture":
+        X = 1.0 * (X.real > 0) + 1j * X.imag if np.iscomplexobj(X) else 1.0 * (X > 0)
     if hasattr(model, "family") and not takes_complex(model):
         y = (1 + y) / 2
     if is_classifier(model):

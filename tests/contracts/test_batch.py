@@ -32,6 +32,7 @@ model = for_each(BatchEstimator, is_batch)
 unitless = for_each(BatchEstimator, lambda m: is_batch(m) and not has_units(m))
 chunked = for_each(BatchEstimator, takes_chunks)
 mergeable = for_each(BatchEstimator, lambda m: takes_chunks(m) and hasattr(m, "merge"))
+gappy = for_each(BatchEstimator, lambda m: is_batch(m) and get_tags(m).input_tags.allow_nan)
 iterative = for_each(BatchEstimator, lambda m: is_batch(m) and "max_iter" in m.get_params())
 
 
@@ -157,6 +158,8 @@ def test_one_bad_value_is_named_and_the_fit_that_fails_loses_nothing(model, valu
     data = arguments(model)
     before = copy.deepcopy(learned(model.fit(**data)))
     for name in data:
+        if name == "X" and np.isnan(value) and get_tags(model).input_tags.allow_nan:
+            continue
         bad = data | {name: data[name].copy()}
         bad[name][7] = value
         calls = [lambda bad=bad: model.fit(**bad)]
@@ -168,6 +171,12 @@ def test_one_bad_value_is_named_and_the_fit_that_fails_loses_nothing(model, valu
             with pytest.raises(siglearn.InputError, match=rf"{name}\[7(, 0)?\] is (NaN|inf)"):
                 call()
     np.testing.assert_equal(learned(model), before)
+
+
+def test_where_a_gap_has_a_meaning_its_row_gets_a_finite_answer(gappy):
+    data = arguments(gappy)
+    data["X"][7, 0] = data["X"][20, 1:] = np.nan
+    assert np.isfinite(answer(gappy.fit(**data), data["X"])).all()
 
 
 def test_a_bad_parameter_loses_nothing_either(model):

@@ -23,6 +23,7 @@ from tests.contracts.specimens import (
     MODELS,
     PACKAGES,
     for_each,
+    package_of,
     takes_complex,
     use,
     variants,
@@ -55,7 +56,11 @@ def unshrunk(model):
     return clone(model).set_params(**{k: v for k, v in options.items() if k in model.get_params()})
 
 
-LINEAR = [unshrunk(m) for m in TABULAR if is_regressor(m) and m not in NONLINEAR]
+LINEAR = [
+    unshrunk(m)
+    for m in TABULAR
+    if is_regressor(m) and m not in NONLINEAR and package_of(m) not in ("mixture", "trees")
+]
 each_tabular = pytest.mark.parametrize("regressor", LINEAR, ids=repr)
 
 EXCEPTIONS = {
