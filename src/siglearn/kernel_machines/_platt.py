@@ -1,9 +1,8 @@
 """Probabilities from the scores of two-class machines."""
 
 import numpy as np
-from scipy.special import logit
 
-from siglearn.convex._canonical import FAMILIES, fit_canonical
+from siglearn.convex._logistic import fit_logistic
 from siglearn.core.iteration import Monitor
 from siglearn.core.typing import Array
 
@@ -18,14 +17,8 @@ def fit_sigmoid(scores: Array, positive: Array, weights: Array) -> tuple[float, 
     """
     n_positive, n_negative = np.count_nonzero(positive), np.count_nonzero(~positive)
     targets = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
-    shares = weights / weights.sum()
-    mean, base = shares @ scores, logit(shares @ targets)
-    if (spread := np.sqrt(shares @ (scores - mean) ** 2)) <= 1e-12 * abs(mean):
-        return 0.0, float(-base)
-    Z = np.column_stack([(scores - mean) / spread, np.ones(len(scores))])
-    problem = Z, targets, shares, np.zeros((2, 2)), np.full(len(Z), base)
-    (slope, offset), _, _ = fit_canonical(FAMILIES["bernoulli"], *problem, Monitor(100, 1e-10))
-    return float(-slope / spread), float(slope * mean / spread - offset - base)
+    fit = fit_logistic(scores[:, None], targets, weights, monitor=Monitor(100, 1e-12))
+    return -fit.coef.item(), -fit.intercept.item()
 
 
 def couple(pairwise: Array, n_classes: int) -> Array:

@@ -1,0 +1,183 @@
+"""The fit of logistic, softmax and probit models, with row weights and soft targets."""
+
+from collections import deque
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.optimize import LbfgsInvHessProduct
+from scipy.sparse.linalg import LinearOperator, cg
+
+from siglearn.convex._class_losses import (
+    ClassLoss,
+    LogitLoss,
+    ProbitLoss,
+    SoftmaxLoss,
+    weighted_gram,
+)
+from siglearn.convex._newton import COLLAPSED, Direction, descend
+from siglearn.convex._whitening import WIDE, Whitened
+from siglearn.core.iteration import Monitor
+from siglearn.core.typing import Array
+
+_MEMORY = 30
+
+
+class LogisticFit(NamedTuple):
+    """The scores are ``X @ coef.T + intercept``: one column, or one for each class.
+
+    ``bounded`` is false if the curvature collapsed, as it does where classes are separable and
+    there is no ridge. The coefficients are then finite, and as good as rounding can tell.
+    """
+
+    coef: Array
+    intercept: Array
+    bounded: bool = True
+    cov: Array | None = None
+
+
+def fit_logistic(
+    X: Array,
+    targets: Array,
+    weights: Array | None = None,
+    ridge: float = 0.0,
+    *,
+    start: LogisticFit | None = None,
+    monitor: Monitor | None = None,
+    link: Literal["logit", "probit"] = "logit",
+    fit_intercept: bool = True,
+    solver: Literal["newton", "lbfgs"] = "newton",
+    covariance: bool = False,
+) -> LogisticFit:
+    """Minimise −Σₙ wₙ Σₖ yₙₖ ln P(k | xₙ) + ridge ‖coef‖²/2. The caller has checked the data.
+
+    No iteration raises the objective, so a few from a warm start make an M-step. The answer does
+    not depend on the offsets of X or, without a ridge, on its units. It never warns.
+
+    Parameters
+    ----------
+    X : ndarray of shape (n, p)
+    targets : ndarray of shape (n,) or (n, K)
+        The probability of the second of two classes, which gives ``coef`` one row. Or rows that
+        sum to 1, for a softmax, which gives it K ≥ 2 rows that sum to zero, as the intercepts do.
+    weights : ndarray of shape (n,)
+        Not negative, and not all zero.
+    ridge : float
+        The intercepts are not penalised.
+    start : LogisticFit
+        An earlier fit, or ``LogisticFit(coef, intercept)``.
+    monitor : Monitor
+        By default ``Monitor(100, 1e-8)``. It records the objective over Σw, and ``tol`` is on the
+        squared relative length of a step, which is about the error that a Newton step leaves.
+    link : {"logit", "probit"}
+        Probit takes only one-dimensional targets.
+    fit_intercept : bool
+    solver : {"newton", "lbfgs"}
+        A softmax of more than 1,024 coefficients gets its Newton steps by conjugate gradients.
+    covariance : bool
+        Whether to give ``cov``, the inverse Hessian for ``coef.ravel()``, if that has at most 1,024
+        entries and the optimum is finite.
+    """
+    weights = np.ones(len(X)) if weights is None else weights
+    shares, ridge = weights / (total := weights.sum()), min(ridge / total, 1e300)
+    loss = class_loss(targets, shares, link)
+    design = Whitened.of(X, shares, ridge, fit_intercept)
+    problem, C = _Problem(loss, design), loss.contrasts
+    b = np.zeros(problem.shape)
+    if start is not None:
+        b = design.express(X, shares, ridge, C.T @ start.coef, C.T @ start.intercept)
+    elif fit_intercept:
+        b[:, -1] = loss.base()
+    direction = problem.newton if solver == "newton" else problem.quasi_newton
+    b, bounded = descend(problem.objective, direction, b, monitor or Monitor(100, 1e-8), power=2)
+    coef, intercept = design.restore(C @ b)
+    cov = problem.covariance(b) if covariance and bounded and coef.size <= WIDE else None
+    return LogisticFit(coef, intercept, bounded, None if cov is None else cov / total)
+
+
+def class_loss(targets: Array, weights: Array, link: str) -> ClassLoss:
+    """The loss that `fit_logistic` takes for these targets."""
+    if targets.ndim == 2:
+        return SoftmaxLoss(targets.T, weights)
+    return (LogitLoss if link == "logit" else ProbitLoss)(targets.astype(float), weights)
+
+
+class _Problem:
+    """The penalised loss in whitened coordinates, and the steps that lead down it."""
+
+    def __init__(self, loss: ClassLoss, design: Whitened) -> None:
+        self.loss, self.Z, self.penalty, self.axes = loss, design.Z, design.penalty, design.axes
+        self.shape = loss.contrasts.shape[1], len(design.Z)
+        self._history: deque[Array] = deque(maxlen=_MEMORY + 1)
+
+    def objective(self, b: Array) -> float:
+        return self.loss.value(b, self.Z) + float(np.vdot(b, b @ self.penalty)) / 2
+
+    def gradient(self, b: Array) -> Array:
+        return self.loss.gradient(self.Z) + b @ self.penalty
+
+    def hessian(self) -> Array:
+        return self.loss.hessian(self.Z) + np.kron(np.eye(self.shape[0]), self.penalty)
+
+    def newton(self, b: Array) -> Direction | None:
+        gradient = self.gradient(b)
+        if isinstance(self.loss, SoftmaxLoss) and b.size > WIDE:
+            step, collapsed = self._solve_iteratively(self.loss, gradient)
+        else:
+            factor, collapsed = _factor(self.hessian())
+            step = linalg.cho_solve(factor, -gradient.ravel(), check_finite=False).reshape(b.shape)
+        # A start that is sure and wrong has no curvature either, but much to gain.
+        if collapsed and -np.sum(gradient * step) < 1e3 * COLLAPSED:
+            return None
+        return Direction(gradient, step)
+
+    def quasi_newton(self, b: Array) -> Direction | None:
+        gradient = self.gradient(b)
+        self._history.append(np.array([b.ravel(), gradient.ravel()]))
+        s, y = np.diff(self._history, axis=0).transpose(1, 0, 2)
+        if not (bent := np.sum(s * y, axis=1) > 0).any():
+            return Direction(gradient, -4 * gradient)  # the curvature starts at 1/4 or less
+        s, y = s[bent], y[bent]
+        if (scale := s[-1] @ y[-1] / (y[-1] @ y[-1])) > 1 / COLLAPSED:
+            return None
+        step = -scale * LbfgsInvHessProduct(s, scale * y).matvec(gradient.ravel())
+        return Direction(gradient, step.reshape(b.shape))
+
+    def covariance(self, b: Array) -> Array | None:
+        self.objective(b)
+        (factor, _), collapsed = _factor(self.hessian())
+        if collapsed:
+            return None
+        axes = np.vstack([self.axes, np.zeros((len(self.Z) - len(self.axes), self.axes.shape[1]))])
+        root = linalg.solve_triangular(factor, np.kron(self.loss.contrasts.T, axes), lower=True)
+        return root.T @ root
+
+    def _solve_iteratively(self, loss: SoftmaxLoss, gradient: Array) -> tuple[Array, bool]:
+        """Conjugate gradients, preconditioned by the mean of the Hessian's diagonal blocks."""
+        shape, (m, q) = (gradient.size,) * 2, self.shape
+        factor, collapsed = _factor(weighted_gram(self.Z, loss.curvatures()) + self.penalty)
+        inverse = linalg.cho_solve(factor, np.eye(q), check_finite=False)
+
+        def times(v: Array) -> Array:
+            v = v.reshape(m, q)
+            return (loss.times_hessian(v, self.Z) + v @ self.penalty + COLLAPSED * v).ravel()
+
+        step, _ = cg(
+            LinearOperator(shape, times, dtype=float),
+            -gradient.ravel(),
+            rtol=min(0.1, np.sqrt(linalg.norm(gradient))),
+            maxiter=500,
+            M=LinearOperator(shape, lambda v: (v.reshape(m, q) @ inverse).ravel(), dtype=float),
+        )
+        return step.reshape(m, q), collapsed
+
+
+def _factor(hessian: Array) -> tuple[tuple[Array, bool], bool]:
+    """The Cholesky factor, and whether some curvature had collapsed, so that it was damped."""
+    floor = COLLAPSED * np.eye(len(hessian))
+    collapsed = bool(linalg.lapack.dpotrf(hessian - floor, lower=True, overwrite_a=True)[1])
+    while True:
+        factor, failed = linalg.lapack.dpotrf(hessian + collapsed * floor, lower=True)
+        if not failed:
+            return (factor, True), collapsed
+        floor, collapsed = 100 * floor, True
