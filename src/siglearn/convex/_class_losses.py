@@ -6,6 +6,7 @@ products of regressors run along contiguous memory. A loss remembers the scores 
 """
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import erfcx, log_ndtr, logit, ndtri
@@ -96,70 +97,102 @@ class ProbitLoss(_TwoClassLoss):
         return float(total)
 
 
+class _Block(NamedTuple):
+    rows: slice
+    targets: Array
+    probs: Array
+    weights: Array
+
+
 class SoftmaxLoss(ClassLoss):
     """−Σₖ yₖ ln softmaxₖ(t), for targets of shape (n_classes, n) and scores that sum to zero."""
 
     def __init__(self, targets: Array, weights: Array) -> None:
-        super().__init__(np.multiply(targets, weights, order="C"), weights)
-        self.contrasts = np.linalg.qr(np.ones((len(targets), 1)), mode="complete")[0][:, 1:]
-        self._probs = np.empty(targets.shape)
+        super().__init__(targets, weights)
+        K, n = targets.shape
+        self.contrasts = np.linalg.qr(np.ones((K, 1)), mode="complete")[0][:, 1:]
+        # Each block of rows is contiguous and fits the cache, which halves the time of a pass.
+        size = max(2**15 // K, _BLOCK)
+        self._blocks: list[_Block] = []
+        for rows in (slice(start, start + size) for start in range(0, n, size)):
+            own = np.array(targets[:, rows], float, order="C")
+            self._blocks.append(_Block(rows, own, np.empty(own.shape), weights[rows]))
 
     def base(self) -> Array:
-        shares = self.targets.sum(axis=1) / self.weights.sum()
+        shares = sum(block.targets @ block.weights for block in self._blocks) / self.weights.sum()
         return np.log(np.maximum(shares, _RAREST)) @ self.contrasts
 
     def value(self, coef: Array, Z: Array) -> float:
-        t = np.matmul(self.contrasts @ coef, Z, out=self._probs)
-        t -= t.max(axis=0)
-        shortfall = np.vdot(self.targets, t)
-        np.exp(np.maximum(t, _FLOOR, out=t), out=t)
-        t *= 1 / (sums := t.sum(axis=0))
-        return float(self.weights @ np.log(sums) - shortfall)
+        coef, total = self.contrasts @ coef, 0.0
+        for rows, targets, t, weights in self._blocks:
+            np.matmul(coef, Z[:, rows], out=t)
+            t -= t.max(axis=0)
+            shortfalls = np.einsum("kn,kn->n", targets, t)
+            np.exp(t if t.min() > _FLOOR else np.maximum(t, _FLOOR), out=t)
+            t *= 1 / (sums := t.sum(axis=0))
+            total += weights @ (np.log(sums) - shortfalls)
+        return float(total)
 
     def gradient(self, Z: Array) -> Array:
-        residuals = self._probs * self.weights
-        residuals -= self.targets
-        return self.contrasts.T @ (residuals @ Z.T)
+        parts = (((P - targets) * w) @ Z[:, rows].T for rows, targets, P, w in self._blocks)
+        return self.contrasts.T @ sum(parts)
 
     def curvatures(self) -> Array:
-        P = self._probs
-        return self.weights * np.einsum("kn,kn->n", P, 1 - P) / (len(P) - 1)
+        spreads = [np.einsum("kn,kn->n", block.probs, 1 - block.probs) for block in self._blocks]
+        return self.weights * np.concatenate(spreads) / self.contrasts.shape[1]
 
     def hessian(self, Z: Array) -> Array:
-        # diag(p) − ppᵀ is the sum over pairs of classes of pₖpⱼ(eₖ − eⱼ)(eₖ − eⱼ)ᵀ. That has half
-        # the blocks, each symmetric, and no cancellation where a probability is near 1.
-        K, q = len(self._probs), len(Z)
-        first, second = np.triu_indices(K, 1)
-        blocks = np.zeros((K, K, q, q))
-        blocks[first, second] = blocks[second, first] = -self._pair_grams(Z)
-        blocks[range(K), range(K)] = -blocks.sum(axis=1)
-        C = self.contrasts
-        blocks = C.T @ (C.T @ blocks.reshape(K, -1)).reshape(K - 1, K, -1)
-        return blocks.reshape(K - 1, K - 1, q, q).transpose(0, 2, 1, 3).reshape((K - 1) * q, -1)
+        return self._hessian(self._probs() * np.sqrt(self.weights), Z)
+
+    def sampled_hessian(self, Z: Array, size: int) -> Array:
+        """An estimate from so many rows, picked evenly in proportion to their curvature."""
+        sums = np.cumsum(curvatures := self.curvatures())
+        marks = (np.arange(size) + 0.5) * (gap := sums[-1] / size)
+        rows, counts = np.unique(sums.searchsorted(marks), return_counts=True)
+        weights = self.weights[rows] * counts * gap / np.maximum(curvatures[rows], 1e-300)
+        return self._hessian(self._probs()[:, rows] * np.sqrt(weights), Z[:, rows])
 
     def times_hessian(self, coef: Array, Z: Array) -> Array:
         """The Hessian's product with a change of ``coef``, at O(nqK)."""
-        t = self.contrasts @ coef @ Z
-        t -= np.einsum("kn,kn->n", self._probs, t)
-        t *= self._probs
-        t *= self.weights
-        return self.contrasts.T @ (t @ Z.T)
+        coef = self.contrasts @ coef
+        total = np.zeros(coef.shape)
+        for rows, _, P, weights in self._blocks:
+            t = coef @ Z[:, rows]
+            t -= np.einsum("kn,kn->n", P, t)
+            t *= P
+            t *= weights
+            total += t @ Z[:, rows].T
+        return self.contrasts.T @ total
 
-    def _pair_grams(self, Z: Array) -> Array:
-        """Σ w pₖpⱼ zzᵀ for each k < j."""
-        P, (q, n) = self._probs * np.sqrt(self.weights), Z.shape
-        pairs = list(zip(*np.triu_indices(len(P), 1), strict=True))
-        if len(pairs) <= q // 2:
-            return np.array([weighted_gram(Z, P[k] * P[j]) for k, j in pairs])
-        upper = np.triu_indices(q)
-        sums = np.zeros((len(pairs), len(upper[0])))
-        size = max(_BLOCK, 2**16 // sum(sums.shape))
-        for start in range(0, n, size):
-            rows = slice(start, start + size)
-            sums += _products(P[:, rows], 1) @ _products(Z[:, rows], 0).T
-        grams = np.empty((len(pairs), q, q))
-        grams[:, upper[0], upper[1]] = grams[:, upper[1], upper[0]] = sums
-        return grams
+    def _probs(self) -> Array:
+        return np.hstack([block.probs for block in self._blocks])
+
+    def _hessian(self, P: Array, Z: Array) -> Array:
+        # diag(p) − ppᵀ is the sum over pairs of classes of pₖpⱼ(eₖ − eⱼ)(eₖ − eⱼ)ᵀ. That has half
+        # the blocks, each symmetric, and no cancellation where a probability is near 1.
+        K, q, C = len(P), len(Z), self.contrasts
+        first, second = np.triu_indices(K, 1)
+        blocks = np.zeros((K, K, q, q))
+        blocks[first, second] = blocks[second, first] = -_pair_grams(P, Z)
+        blocks[range(K), range(K)] = -blocks.sum(axis=1)
+        blocks = C.T @ (C.T @ blocks.reshape(K, -1)).reshape(K - 1, K, -1)
+        return blocks.reshape(K - 1, K - 1, q, q).transpose(0, 2, 1, 3).reshape(2 * [(K - 1) * q])
+
+
+def _pair_grams(P: Array, Z: Array) -> Array:
+    """Σ pₖpⱼ zzᵀ over the columns p of P and z of Z, for each k < j."""
+    pairs, (q, n) = list(zip(*np.triu_indices(len(P), 1), strict=True)), Z.shape
+    if len(pairs) <= q // 2:
+        return np.array([weighted_gram(Z, P[k] * P[j]) for k, j in pairs])
+    upper = np.triu_indices(q)
+    sums = np.zeros((len(pairs), len(upper[0])))
+    size = max(min(_BLOCK, 2**22 // len(pairs)), 2**16 // sum(sums.shape))
+    for start in range(0, n, size):
+        rows = slice(start, start + size)
+        sums += _products(P[:, rows], 1) @ _products(Z[:, rows], 0).T
+    grams = np.empty((len(pairs), q, q))
+    grams[:, upper[0], upper[1]] = grams[:, upper[1], upper[0]] = sums
+    return grams
 
 
 def weighted_gram(Z: Array, weights: Array) -> Array:

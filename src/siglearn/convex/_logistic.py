@@ -1,6 +1,8 @@
 """The fit of logistic, softmax and probit models, with row weights and soft targets."""
 
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -21,6 +23,8 @@ from siglearn.core.iteration import Monitor
 from siglearn.core.typing import Array
 
 _MEMORY = 30
+_ROWS_EACH = 3  # sampled for each coefficient
+_MANY = 128  # coefficients, with which a Hessian costs as much as a dozen products with it
 
 
 class LogisticFit(NamedTuple):
@@ -73,7 +77,7 @@ def fit_logistic(
         Probit takes only one-dimensional targets.
     fit_intercept : bool
     solver : {"newton", "lbfgs"}
-        A softmax of more than 1,024 coefficients gets its Newton steps by conjugate gradients.
+        A large softmax gets its Newton steps by conjugate gradients.
     covariance : bool
         Whether to give ``cov``, the inverse Hessian for ``coef.ravel()``, if that has at most 1,024
         entries and the optimum is finite.
@@ -109,6 +113,7 @@ class _Problem:
         self.loss, self.Z, self.penalty, self.axes = loss, design.Z, design.penalty, design.axes
         self.shape = loss.contrasts.shape[1], len(design.Z)
         self._history: deque[Array] = deque(maxlen=_MEMORY + 1)
+        self._samples = _MANY <= np.prod(self.shape) <= self.Z.shape[1] / (4 * _ROWS_EACH)
 
     def objective(self, b: Array) -> float:
         return self.loss.value(b, self.Z) + float(np.vdot(b, b @ self.penalty)) / 2
@@ -116,16 +121,23 @@ class _Problem:
     def gradient(self, b: Array) -> Array:
         return self.loss.gradient(self.Z) + b @ self.penalty
 
-    def hessian(self) -> Array:
-        return self.loss.hessian(self.Z) + np.kron(np.eye(self.shape[0]), self.penalty)
+    def penalised(self, hessian: Array) -> Array:
+        m, q = self.shape
+        blocks = hessian.reshape(m, q, m, q)
+        blocks[range(m), :, range(m)] += self.penalty
+        return blocks.reshape(hessian.shape)
 
     def newton(self, b: Array) -> Direction | None:
-        gradient = self.gradient(b)
-        if isinstance(self.loss, SoftmaxLoss) and b.size > WIDE:
-            step, collapsed = self._solve_iteratively(self.loss, gradient)
-        else:
-            factor, collapsed = _factor(self.hessian())
-            step = linalg.cho_solve(factor, -gradient.ravel(), check_finite=False).reshape(b.shape)
+        gradient, step, collapsed = self.gradient(b), None, False
+        if isinstance(self.loss, SoftmaxLoss):
+            if b.size > WIDE:
+                step, collapsed = self._solve_by_blocks(self.loss, gradient)
+            elif self._samples:
+                step = self._solve_by_sample(self.loss, gradient)
+                self._samples = step is not None
+        if step is None:
+            factor, collapsed = _factor(self.penalised(self.loss.hessian(self.Z)))
+            step = _solve(factor, -gradient.ravel()).reshape(b.shape)
         # A start that is sure and wrong has no curvature either, but much to gain.
         if collapsed and -np.sum(gradient * step) < 1e3 * COLLAPSED:
             return None
@@ -145,39 +157,55 @@ class _Problem:
 
     def covariance(self, b: Array) -> Array | None:
         self.objective(b)
-        (factor, _), collapsed = _factor(self.hessian())
+        factor, collapsed = _factor(self.penalised(self.loss.hessian(self.Z)))
         if collapsed:
             return None
         axes = np.vstack([self.axes, np.zeros((len(self.Z) - len(self.axes), self.axes.shape[1]))])
         root = linalg.solve_triangular(factor, np.kron(self.loss.contrasts.T, axes), lower=True)
         return root.T @ root
 
-    def _solve_iteratively(self, loss: SoftmaxLoss, gradient: Array) -> tuple[Array, bool]:
+    def _solve_by_blocks(self, loss: SoftmaxLoss, gradient: Array) -> tuple[Array, bool]:
         """Conjugate gradients, preconditioned by the mean of the Hessian's diagonal blocks."""
-        shape, (m, q) = (gradient.size,) * 2, self.shape
         factor, collapsed = _factor(weighted_gram(self.Z, loss.curvatures()) + self.penalty)
-        inverse = linalg.cho_solve(factor, np.eye(q), check_finite=False)
+        inverse = _solve(factor, np.eye(len(factor)))
+        step, _ = self._iterate(loss, gradient, lambda v: v.reshape(self.shape) @ inverse, 500)
+        return step, collapsed
 
+    def _solve_by_sample(self, loss: SoftmaxLoss, gradient: Array) -> Array | None:
+        """The same, preconditioned by the Hessian of a few rows. None if those do not suffice."""
+        hessian = self.penalised(loss.sampled_hessian(self.Z, _ROWS_EACH * gradient.size))
+        if (factor := _cholesky(hessian, -COLLAPSED)) is None:
+            return None
+        step, failed = self._iterate(loss, gradient, partial(_solve, factor), 30)
+        return None if failed else step
+
+    def _iterate(
+        self, loss: SoftmaxLoss, gradient: Array, guess: Callable[[Array], Array], limit: int
+    ) -> tuple[Array, int]:
         def times(v: Array) -> Array:
-            v = v.reshape(m, q)
-            return (loss.times_hessian(v, self.Z) + v @ self.penalty + COLLAPSED * v).ravel()
+            v = v.reshape(self.shape)
+            return loss.times_hessian(v, self.Z) + v @ self.penalty + COLLAPSED * v
 
-        step, _ = cg(
-            LinearOperator(shape, times, dtype=float),
-            -gradient.ravel(),
-            rtol=min(0.1, np.sqrt(linalg.norm(gradient))),
-            maxiter=500,
-            M=LinearOperator(shape, lambda v: (v.reshape(m, q) @ inverse).ravel(), dtype=float),
-        )
-        return step.reshape(m, q), collapsed
+        A, M = (LinearOperator((gradient.size,) * 2, f, dtype=float) for f in (times, guess))
+        rtol = np.clip(np.sqrt(linalg.norm(gradient)), 0.01, 0.2)
+        step, failed = cg(A, -gradient.ravel(), rtol=rtol, maxiter=limit, M=M)
+        return step.reshape(self.shape), failed
 
 
-def _factor(hessian: Array) -> tuple[tuple[Array, bool], bool]:
+def _solve(factor: Array, right: Array) -> Array:
+    return linalg.cho_solve((factor, True), right, check_finite=False)
+
+
+def _factor(hessian: Array) -> tuple[Array, bool]:
     """The Cholesky factor, and whether some curvature had collapsed, so that it was damped."""
-    floor = COLLAPSED * np.eye(len(hessian))
-    collapsed = bool(linalg.lapack.dpotrf(hessian - floor, lower=True, overwrite_a=True)[1])
-    while True:
-        factor, failed = linalg.lapack.dpotrf(hessian + collapsed * floor, lower=True)
-        if not failed:
-            return (factor, True), collapsed
-        floor, collapsed = 100 * floor, True
+    collapsed, shift = _cholesky(hessian, -COLLAPSED) is None, COLLAPSED
+    while (factor := _cholesky(hessian, collapsed * shift)) is None:
+        collapsed, shift = True, 100 * shift
+    return factor, collapsed
+
+
+def _cholesky(matrix: Array, shift: float) -> Array | None:
+    shifted = matrix.copy().T
+    shifted[np.diag_indices(len(matrix))] += shift
+    factor, failed = linalg.lapack.dpotrf(shifted, lower=True, overwrite_a=True)
+    return None if failed else factor
