@@ -11,9 +11,10 @@ import numpy as np
 from siglearn.core.compiled import compiled
 from siglearn.core.parameters import check_memory
 from siglearn.core.typing import Array
-from siglearn.mixture._nearest import NO_BOUNDS, Screen, scan, squared_distance
+from siglearn.mixture._nearest import NO_BOUNDS, Screen, squared_distance
 
 _MARGIN = 1 + 1e-10  # a row within rounding of a tie is never skipped
+_CHEAP_SCAN = 2048  # values in the centres, up to which a scan costs little more than reading a row
 
 
 class Assignment:
@@ -47,11 +48,13 @@ class Assignment:
         X, centers = self._X, self._screen.centers
         bounds = self.labels, self._upper, self._lower, self._own, self._other
         if self._afresh:
-            scan(X, np.arange(start, stop), *self._screen, *bounds, self._lowers)
+            self._screen.scan(X, np.arange(start, stop), *bounds, self._lowers)
         elif self._algorithm == "hamerly":
             rows = np.empty(stop - start, np.int64)
-            n = _in_doubt(X, start, centers, *bounds, self._safe, rows)
-            scan(X, rows[:n], *self._screen, *bounds, NO_BOUNDS)
+            n = _in_doubt(start, *bounds, self._safe, rows)
+            if centers.size > _CHEAP_SCAN:
+                n = _still_in_doubt(X, centers, *bounds, self._safe, rows[:n])
+            self._screen.scan(X, rows[:n], *bounds, NO_BOUNDS)
         else:
             _elkan(X, start, stop, centers, *bounds, self._safe, self._halves, self._lowers)
 
@@ -84,8 +87,27 @@ def _half_distances(centers: Array, safe: Array, halves: Array) -> None:
 
 @compiled(allocates=False)
 def _in_doubt(
-    X: Array,
     start: int,
+    labels: Array,
+    upper: Array,
+    lower: Array,
+    own: Array,
+    other: Array,
+    safe: Array,
+    rows: Array,
+) -> int:
+    """List the rows that fail Hamerly's test, and count them. A branch would be mispredicted."""
+    n = np.uint64(0)
+    for i in range(np.uint64(start), np.uint64(start + rows.size)):
+        k = np.uint32(labels[i])
+        rows[n] = i
+        n += np.uint64((upper[i] + own[k]) * _MARGIN >= max(lower[i] - other[k], safe[k]))
+    return int(n)
+
+
+@compiled(allocates=False)
+def _still_in_doubt(
+    X: Array,
     centers: Array,
     labels: Array,
     upper: Array,
@@ -95,15 +117,9 @@ def _in_doubt(
     safe: Array,
     rows: Array,
 ) -> int:
-    """List the rows that fail Hamerly's test even with an exact upper bound, and count them."""
-    # Neither loop branches on the test, so the second can wait for many rows' memory at once.
-    n = np.uint64(0)
-    for i in range(np.uint64(start), np.uint64(start + rows.size)):
-        k = np.uint32(labels[i])
-        rows[n] = i
-        n += np.uint64((upper[i] + own[k]) * _MARGIN >= max(lower[i] - other[k], safe[k]))
+    """Keep the rows that fail it with an exact upper bound too, and count them."""
     left = 0
-    for t in range(n):
+    for t in range(rows.size):
         i = rows[t]
         k = labels[i]
         distance = math.sqrt(squared_distance(X, i, centers, k))

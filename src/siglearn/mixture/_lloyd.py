@@ -12,7 +12,7 @@ from siglearn.core.compiled import compiled
 from siglearn.core.iteration import Monitor
 from siglearn.core.typing import Array
 from siglearn.mixture._bounds import Assignment
-from siglearn.mixture._nearest import BLOCK, as_rows, has_gaps, nearest_centers
+from siglearn.mixture._nearest import BLOCK, as_rows, has_gaps, squared_distances
 from siglearn.mixture._seeds import Filler, approach, as_weights, spread_centers, weight_of
 
 Share = Callable[[Callable[[int, int], None], int], None]
@@ -148,7 +148,10 @@ class _Run:
         """Move each empty cluster to the row that is fitted worst, and say if any was."""
         X, before = self._X, self.n_refilled
         while self.inertia > 0 and len(empty := np.flatnonzero(~self.totals.any(axis=1))):
-            squares, fill = nearest_centers(X, self.centers)[1] ** 2, Filler(X, self._weights)
+            squares, fill = (
+                squared_distances(X, self.centers, self.labels),
+                Filler(X, self._weights),
+            )
             squares *= self._weights > 0
             if not squares.any():
                 break
