@@ -17,7 +17,7 @@ from siglearn.statespace import (
     StochasticVolatility,
     resample,
 )
-from siglearn.statespace._resample import SCHEMES, select
+from siglearn.stats._resampling import SCHEMES, select
 from tests.statespace.systems import random_model, simulate
 
 MODEL = random_model(4, 2, 2, n_steps=12) | {"observation_cov": np.array([[1, 0.3], [0.3, 2]])}

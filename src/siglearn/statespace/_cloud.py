@@ -20,7 +20,7 @@ from siglearn.core.typing import Array, Seed
 from siglearn.core.vectors import dot, energy
 from siglearn.statespace._filter import R, StateFilter
 from siglearn.statespace._passes import ImpossibleError
-from siglearn.statespace._resample import SCHEMES, draw
+from siglearn.stats._resampling import SCHEMES, draw
 
 P = TypeVar("P")
 

@@ -1,20 +1,19 @@
 """A user's functions of one state, behind one signature, and compiled if they all are."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numba
 import numpy as np
-from numba.core.errors import NumbaExperimentalFeatureWarning
 from numba.extending import is_jitted
 
 from siglearn.core.arrays import as_floats
 from siglearn.core.compiled import compiled
 from siglearn.core.errors import InputError
 from siglearn.core.typing import Array
+from siglearn.stats._first_class import entry_point
 
 Function: TypeAlias = Callable[[Array, Array], Array]
 
@@ -56,11 +55,8 @@ class Functions(NamedTuple):
         """Call a compiled loop on some of the functions: as Python, unless they are compiled."""
         if not self.are_compiled:
             return loop.py_func(*functions, *arguments)
-        # Declaring the functions' type lets one cached loop serve every model.
         kinds = [numba.types.FunctionType(_SIGNATURE)] * len(functions)
-        with warnings.catch_warnings(action="ignore", category=NumbaExperimentalFeatureWarning):
-            entry = loop.compile((*kinds, *map(numba.typeof, arguments)))
-        return entry(*functions, *arguments)
+        return entry_point(loop, kinds, arguments)(*functions, *arguments)
 
     def each(self, name: str, first: Array, second: Array, size: int) -> Array:
         """One function on each pair of rows. A table of one row goes with every row."""

@@ -17,9 +17,9 @@ from siglearn.statespace._gaussian_model import GaussianModel
 from siglearn.statespace._model import StateSpaceModel
 from siglearn.statespace._particle_smoothing import METHODS, Generation, smooth_history
 from siglearn.statespace._passes import new_moments
-from siglearn.statespace._resample import Scheme
 from siglearn.statespace._results import ParticleEstimates
 from siglearn.statespace._system import as_roots
+from siglearn.stats._resampling import Scheme
 
 
 class ParticleFilter(CloudFilter[Any, ParticleEstimates]):

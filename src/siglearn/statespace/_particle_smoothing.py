@@ -8,7 +8,7 @@ from scipy.special import softmax
 from siglearn.core.errors import DivergenceError
 from siglearn.core.typing import Array
 from siglearn.statespace._cloud import as_particles, weighted_moments
-from siglearn.statespace._resample import draw
+from siglearn.stats._resampling import draw
 
 METHODS = ("backward", "genealogy", "fixed_lag", "marginal")
 

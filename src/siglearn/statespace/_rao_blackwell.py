@@ -16,10 +16,10 @@ from siglearn.statespace._cloud import Cloud, CloudFilter, as_particles, require
 from siglearn.statespace._loops import new_room
 from siglearn.statespace._model import StateSpaceModel
 from siglearn.statespace._passes import new_moments
-from siglearn.statespace._resample import Scheme
 from siglearn.statespace._results import RaoBlackwellEstimates
 from siglearn.statespace._switching import Modes, SwitchingKalmanFilter
 from siglearn.statespace._system import MATRICES, System, Window
+from siglearn.stats._resampling import Scheme
 
 _OFFSETS = {"transition_offset": "push", "observation_offset": "offset"}
 _NAMES = (*MATRICES, *_OFFSETS, "initial_mean", "initial_cov")
