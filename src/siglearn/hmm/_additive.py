@@ -15,7 +15,7 @@ from siglearn.hmm._joint import Joint, prior_path
 from siglearn.hmm._sweep import Parts, Sweep
 from siglearn.hmm._tables import log, reestimated
 from siglearn.hmm._trellis import BYTES_AN_EDGE, Trellis
-from siglearn.hmm._variances import floored
+from siglearn.stats._floors import floored
 
 
 class Products(NamedTuple):

@@ -7,7 +7,7 @@ from siglearn.core.typing import Array
 from siglearn.hmm._additive import AdditiveChains
 from siglearn.hmm._blocks import Block, split
 from siglearn.hmm._gaussian_emission import Gaussians
-from siglearn.hmm._variances import floored
+from siglearn.stats._floors import floored
 
 _WIDTH = 16
 

@@ -16,8 +16,9 @@ from siglearn.hmm._joint import Stage
 from siglearn.hmm._mean_field import MeanField
 from siglearn.hmm._seeding import clusters, memberships, move_counts, standardized
 from siglearn.hmm._tables import as_shape, as_table, normalized, size_of
-from siglearn.hmm._variances import check_regularization, pooled_moments, variance_floor
+from siglearn.hmm._variances import pooled_moments, variance_floor
 from siglearn.stats._covariance import as_covariance, cholesky
+from siglearn.stats._floors import check_regularization
 
 _MOST_EXACT = 4096
 _N_RANDOM_STARTS = 3

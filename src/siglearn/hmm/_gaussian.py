@@ -21,8 +21,9 @@ from siglearn.hmm._lagged_forecast import lagged_forecast
 from siglearn.hmm._seeding import averaged, clusters, histograms, memberships, standardized
 from siglearn.hmm._single import CHAIN_TABLES, SingleChainModel
 from siglearn.hmm._tables import as_shape, as_table, normalized
-from siglearn.hmm._variances import check_regularization, pooled_moments, variance_floor
+from siglearn.hmm._variances import pooled_moments, variance_floor
 from siglearn.stats._covariance import as_covariance, cholesky
+from siglearn.stats._floors import check_regularization
 
 
 class GaussianHMM(SingleChainModel):

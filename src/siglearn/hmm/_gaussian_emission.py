@@ -14,7 +14,13 @@ from siglearn.hmm._blocks import Block, over_time
 from siglearn.hmm._emission import Emission, Training
 from siglearn.hmm._sweep import Parts
 from siglearn.hmm._tables import UNSEEN, draw_from_rows, log, logit_slope, reestimated, tilted
-from siglearn.hmm._variances import floored, outer
+from siglearn.stats._floors import floored, outer
+from siglearn.stats._gaussian_gaps import (
+    HALF_LOG_2PI,
+    add_diagonal_densities,
+    complete,
+    diagonal_moments,
+)
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
 
@@ -126,16 +132,16 @@ class Gaussians(Emission):
                 whiteners = self.factors[1]
                 gaps = missing, at, whiteners.transpose(0, 2, 1) @ whiteners
                 weights = np.zeros((C, n)) if weights is None else weights
-                loops.complete(errors, *gaps, weights, offsets, spread, np.empty((d, d)))
+                complete(errors, *gaps, weights, offsets, spread, np.empty((d, d)))
         return errors, offsets, spread
 
     def _component_densities(self, data: Array) -> Array:
         if self._is_diagonal:
             out = np.zeros((len(self.means), data.shape[1]))
-            loops.add_diagonal_densities(data, self.means, np.sqrt(self.covariances), out)
+            add_diagonal_densities(data, self.means, np.sqrt(self.covariances), out)
             return out
         (errors, out, _), whiteners = self._residuals(data), self.factors[1]
-        levels = np.log(whiteners.diagonal(axis1=1, axis2=2)) - loops.HALF_LOG_2PI
+        levels = np.log(whiteners.diagonal(axis1=1, axis2=2)) - HALF_LOG_2PI
         out += levels.sum(axis=1)[:, None]
         loops.subtract_distances(errors, whiteners, out, np.empty(data.shape[1]))
         out[:, self._blank(data)] = 0
@@ -178,7 +184,7 @@ class Gaussians(Emission):
         (C, d), totals = self.means.shape, over_time(weights)
         if self._is_diagonal:
             out = np.empty((2, C, d))
-            loops.diagonal_moments(data, self.means, self.covariances, weights, totals, out)
+            diagonal_moments(data, self.means, self.covariances, weights, totals, out)
             return Moments(totals, out[0], out[1])
         z, _, spread = self._residuals(data, weights)
         if self.n_lags:

@@ -6,7 +6,7 @@ from siglearn.core.errors import InputError
 from siglearn.core.sequence import State
 from siglearn.hmm._chain import Chain
 from siglearn.hmm._gaussian_emission import GaussianForecast, Gaussians, refuse_overflow
-from siglearn.hmm._variances import outer
+from siglearn.stats._floors import outer
 
 
 def lagged_forecast(chain: Chain, law: Gaussians, state: State, n_steps: int) -> GaussianForecast:

@@ -1,37 +1,11 @@
-"""The scale of the data, and the floor that keeps a fitted variance from collapsing."""
+"""The scale of a series, and the least variance that a fit to it may give."""
 
 import numpy as np
 
 from siglearn.core.errors import InputError
-from siglearn.core.parameters import check_number
 from siglearn.core.typing import Array
+from siglearn.stats._floors import LEAST_RANGE, LEAST_VARIANCE, RELATIVE_FLOOR, check_regularization
 from siglearn.stats._summary import EPS
-
-_FLOOR = 1e-6
-_LEAST_RANGE = 1e-140
-_LEAST_VARIANCE = 1e-290
-_WORST_CONDITION = 1e12
-
-
-def outer(a: Array, b: Array) -> Array:
-    """Outer products along the last axis."""
-    return a[..., :, None] * b[..., None, :]
-
-
-def floored(covariances: Array, floor: Array) -> Array:
-    """The likeliest matrices that are at least diag(floor), and that can still be factored."""
-    covariances = (covariances + covariances.swapaxes(-1, -2)) / 2
-    variances = covariances.diagonal(axis1=-2, axis2=-1)
-    scales = np.sqrt(np.maximum(floor, variances / _WORST_CONDITION))
-    values, axes = np.linalg.eigh(covariances / outer(scales, scales))
-    lift = axes * np.sqrt(np.maximum(1 - values, 0))[..., None, :] * scales[..., None]
-    return covariances + lift @ lift.swapaxes(-1, -2)
-
-
-def check_regularization(value: float | str) -> float | None:
-    """A least variance, or None if it is to follow the data."""
-    is_auto = isinstance(value, str) and value == "auto"
-    return None if is_auto else check_number("regularization", value, "(0, inf)")
 
 
 def variance_floor(regularization: float | str, rows: Array, n_lags: int = 0) -> Array:
@@ -43,7 +17,7 @@ def variance_floor(regularization: float | str, rows: Array, n_lags: int = 0) ->
         values = column[~np.isnan(column)]
         if not values.size:
             raise InputError(f"Column {f} of X is all NaN, so nothing can be learned of it.")
-        if 0 < np.ptp(values) < _LEAST_RANGE:
+        if 0 < np.ptp(values) < LEAST_RANGE:
             raise InputError(
                 f"Column {f} of X spans only {np.ptp(values):.3g}, so its variance would "
                 "underflow. Rescale the data."
@@ -52,7 +26,7 @@ def variance_floor(regularization: float | str, rows: Array, n_lags: int = 0) ->
         spreads = [_spread(np.diff(values, k)) for k in range(min(n_lags, 2, len(values) - 1) + 1)]
         level = abs(values[len(values) // 2])
         variance = min((spread for spread in spreads if spread > 0), default=level**2 or 1.0)
-        floor[f] = max(_FLOOR * variance, (8 * EPS * level) ** 2, _LEAST_VARIANCE)
+        floor[f] = max(RELATIVE_FLOOR * variance, (8 * EPS * level) ** 2, LEAST_VARIANCE)
     return floor
 
 
