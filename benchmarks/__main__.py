@@ -8,6 +8,7 @@ from importlib.metadata import version
 from threadpoolctl import threadpool_limits
 
 from benchmarks import (
+    classify,
     echo,
     filters,
     footprint,
@@ -45,6 +46,8 @@ BENCHMARKS = {
     "svc-memory": kernels.svc_memory,
     "kernel-lms": kernel_filters.kernel_lms,
     "online": online.run,
+    "logistic": classify.logistic,
+    "neighbors": classify.nearest,
     "memory": footprint.memory,
     "tables": footprint.tables,
     "startup": footprint.startup,

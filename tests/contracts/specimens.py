@@ -241,6 +241,8 @@ def has_units(model):
         # A kernel's width follows the data, and a quadratic penalty scales as the loss does.
         absolute = isinstance(model, SparseAdditiveRegressor) and p["alpha"] != "auto"
         return absolute or isinstance(model, SVR)
+    if package_of(model) == "classify":
+        return classifiers.has_units(model)
     penalised = p.get("alpha") not in (None, 0, "auto") and not p.get("radius")
     return unnormalised or penalised or bool(p.get("epsilon")) or not takes_complex(model)
 
@@ -251,7 +253,7 @@ def package_of(model):
 
 def takes_complex(model):
     """Whether the mathematics allows it."""
-    return (
+    return type(model).__name__ in ("GaussianClassifier", "KMeans", "KNeighborsClassifier") or (
         not isinstance(model, ConjugateFamily | HMMClassifier | LinearChainCRF)
         and package_of(model) not in ("classify", "mixture", "sampling", "trees")
         and getattr(model, "family", "gaussian") == "gaussian"
@@ -266,6 +268,8 @@ def takes_complex_targets(model):
 
 def answers_without_units(model):
     """Whether its answers are scores of classes, or a kernel's features."""
+    if is_classifier(model) or type(model).__name__ == "KMeans":
+        return True
     return isinstance(model, KernelModel) and not is_regressor(model)
 
 
@@ -287,7 +291,7 @@ def arguments(model, start=0, stop=300, dtype=float):
     phases = np.arange(start, stop)[:, None] ** 2 * np.array([0.37, 0.59, 0.83, 0.11])
     waves = np.exp(1j * phases) if np.dtype(dtype).kind == "c" else np.sin(phases)
     X, y = waves[:, :3], waves @ [0.5, -0.3, 0.1, 0.05]
-    if isinstance(model, UnivariateFamily):
+    if isinstance(model, UnivariateFamily) or package_of(model) == "sampling":
         X = (2 + 2 * X).round()
     if type(model).__name__ == "BernoulliMixture":
         X = 1.0 * (X.real > 0) + 1j * X.imag if np.iscomplexobj(X) else 1.0 * (X > 0)
@@ -295,6 +299,8 @@ def arguments(model, start=0, stop=300, dtype=float):
         y = (1 + y) / 2
     if is_classifier(model):
         y = (y.real > 0).astype(float)
+    if type(model).__name__ == "Perceptron":  # it converges only if there is a margin
+        X = X + np.outer(2 * y - 1, [0.15, -0.1, 0])
     tags, names = get_tags(model), ["X"]
     if hasattr(model, "fit"):
         names = list(inspect.signature(model.fit).parameters)[: 1 + tags.target_tags.required]
@@ -318,6 +324,8 @@ def answer(model, X=None):
             return getattr(model, name)(X)
     if isinstance(model, StateSpaceModel):
         return per_step(ParticleFilter(model, 50, random_state=0).filter(X[:, 0]))
+    if package_of(model) == "sampling":
+        return np.array([model.score(X)])
     return model.power_spectrum(X)
 
 

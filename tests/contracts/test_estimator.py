@@ -116,7 +116,8 @@ def stable_on_any_table(estimator):
     [stable_on_any_table(e) for e in TABULAR], expected_failed_checks=expected_failures
 )
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.filterwarnings("ignore:KernelPerceptron did not converge")  # labels are random
+@pytest.mark.filterwarnings("ignore:(Kernel)?Perceptron did not converge")  # labels are random
+@pytest.mark.filterwarnings("ignore:The covariance of .* is singular")  # classes are tiny
 def test_passes_scikit_learns_checks(estimator, check):
     check(estimator)
 

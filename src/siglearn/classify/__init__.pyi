@@ -1,0 +1,9 @@
+from ._bayes import BayesClassifier as BayesClassifier
+from ._combining import CombiningClassifier as CombiningClassifier
+from ._fisher import FisherDiscriminant as FisherDiscriminant
+from ._gaussian import GaussianClassifier as GaussianClassifier
+from ._logistic import LogisticRegression as LogisticRegression
+from ._naive_bayes import NaiveBayes as NaiveBayes
+from ._neighbors import KNeighborsClassifier as KNeighborsClassifier
+from ._perceptron import Perceptron as Perceptron
+from ._risk import MinimumRiskClassifier as MinimumRiskClassifier
