@@ -1,4 +1,12 @@
 from ._diagnostics import effective_sample_size as effective_sample_size
 from ._diagnostics import rhat as rhat
+from ._gibbs import GibbsSampler as GibbsSampler
 from ._hamiltonian import HamiltonianMonteCarlo as HamiltonianMonteCarlo
+from ._importance import importance_sample as importance_sample
+from ._markov_chain import MarkovChain as MarkovChain
+from ._metropolis import MetropolisHastings as MetropolisHastings
 from ._no_u_turn import NoUTurnSampler as NoUTurnSampler
+from ._rejection import rejection_sample as rejection_sample
+from ._reversible_jump import ReversibleJump as ReversibleJump
+from ._slice import SliceSampler as SliceSampler
+from ._tempering import ParallelTempering as ParallelTempering

@@ -19,7 +19,7 @@ from siglearn.core.compiled import compiled
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_memory
 from siglearn.core.typing import Array
-from siglearn.core.vectors import add_scaled, copy, dot
+from siglearn.core.vectors import add_scaled, all_finite, copy, dot
 
 # The header of a state. First come the sizes of its parts,
 SIZE, ROOT_SIZE, N_POINTS, CONTEXT_SIZE = range(4)
@@ -30,10 +30,10 @@ LIMIT, JITTER, STALE, SEARCHING = range(4, 8)
 ADAPTING, TARGET, DUAL, IDEAL_STEP, INERTIA = range(8, 13)
 TIME, WINDOW_START, WINDOW_END, LAST_END, N_TUNED, SHORTFALL, CENTER, AVERAGE = range(13, 21)
 # then totals since the warm-up,
-TOTAL_ACCEPTANCE, N_DIVERGENT, N_NAN = range(21, 24)
+N_CALLS, TOTAL_ACCEPTANCE, N_DIVERGENT, N_NAN = range(21, 25)
 # and last what is recorded of each transition.
-ACCEPTANCE, DIVERGING, ENERGY, DEPTH, N_STEPS, STEP = range(24, 30)
-HEADER = 30
+ACCEPTANCE, DIVERGING, ENERGY, DEPTH, N_STEPS, STEP = range(25, 31)
+HEADER = 31
 
 # A point is its log density, its untempered log likelihood, and three vectors: the position, the
 # gradient and the momentum. The chain's current point follows the header.
@@ -142,6 +142,14 @@ def consider(density: Any, rng: Generator, chain: Chain, correction: float) -> f
     return probability(log_ratio)
 
 
+@compiled(inline=True)
+def tally(state: Array) -> None:
+    """Add the last transition to the totals."""
+    state[N_CALLS] += 1
+    state[TOTAL_ACCEPTANCE] += state[ACCEPTANCE]
+    state[N_DIVERGENT] += state[DIVERGING]
+
+
 def fill_normal(rng: Generator, out: Array) -> None:
     """Fill a vector with standard normal draws."""
     rng.standard_normal(out=out)
@@ -162,6 +170,12 @@ overload(fill_normal, jit_options={"_nrt": False})(_typed_fill_normal)
 def assign(target: Array, source: Array) -> None:
     """Copy, over the length of ``target``."""
     copy(target, source)
+
+
+@compiled(allocates=False)
+def is_finite(x: Array) -> bool:
+    """Whether no element is NaN or infinite."""
+    return all_finite(x)
 
 
 @compiled(allocates=False)

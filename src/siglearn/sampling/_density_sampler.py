@@ -107,8 +107,8 @@ class ScaledSampler(DensitySampler):
         state[at.STEP] = step_size
         return state
 
-    def _describe(self, state: Array, n_steps: int) -> dict[str, Any]:
+    def _describe(self, state: Array) -> dict[str, Any]:
         chain = at.unpack(state)
         root = chain.root.reshape(len(chain.mean), -1)
         cov = root @ root.T if self.covariance_type == "full" else chain.root**2
-        return super()._describe(state, n_steps) | {"step_size": state[at.STEP], "cov": cov}
+        return super()._describe(state) | {"step_size": state[at.STEP], "cov": cov}

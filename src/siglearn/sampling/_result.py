@@ -120,6 +120,11 @@ class SampleResult:
             found.append(
                 f"The log density was NaN at {n} point(s), which were taken as impossible."
             )
+        if not np.all(self.chain_stats.get("n_round_trips", 1)):
+            found.append(
+                "In some chain no point went to the hottest replica and back, so modes may be "
+                "missed. Add inverse_temperatures where swap_rate is low, or give log_prior."
+            )
         if (still := judged & np.isnan(table.rhat)).any():
             found.append(f"{label.format(still.argmax())} never moved.")
         ratios = np.where(judged & ~still, table.rhat, 1)

@@ -67,10 +67,10 @@ class Sampler(BaseEstimator, ABC):
     def _end_warmup(self, state: Array) -> None:
         _warmup.finish(state)
 
-    def _describe(self, state: Array, n_steps: int) -> dict[str, Any]:
+    def _describe(self, state: Array) -> dict[str, Any]:
         """One chain's entries in ``chain_stats``."""
         found = {
-            "acceptance_rate": state[at.TOTAL_ACCEPTANCE] / max(n_steps, 1),
+            "acceptance_rate": state[at.TOTAL_ACCEPTANCE] / max(state[at.N_CALLS], 1),
             "n_nan": int(state[at.N_NAN]),
         }
         if "diverging" in self._recorded():
@@ -191,7 +191,7 @@ class Sampler(BaseEstimator, ABC):
         n_jobs: int | None,
         progress: bool | Progress,
     ) -> SampleResult:
-        pool, bar = threads(n_jobs), _bar(progress)
+        pool, bar = threads(n_jobs), reporting(progress)
         draws, stats = self._room(saved, earlier, n_draws)
         states, rngs = saved.states.copy(), [_generator(state) for state in saved.generators]
         loop = bind(_advance, kernel, rngs[0], states[0], 0, 0, 0, draws[0], stats[0])
@@ -203,7 +203,7 @@ class Sampler(BaseEstimator, ABC):
                 self._end_warmup(states[c])
 
         begin, end, length = saved.time, draws.shape[1] * saved.thin, 1
-        vars(self).pop("interrupted_", None)
+        self.__dict__.pop("interrupted_", None)
         try:
             with bar as report, pool:
                 while (first := saved.time) < end:
@@ -237,12 +237,12 @@ class Sampler(BaseEstimator, ABC):
 
     def _result(self, saved: Checkpoint, draws: Array, stats: Array) -> SampleResult:
         n = max(saved.time, 0) // saved.thin
-        recorded = {
+        recorded: dict[str, Array] = {
             name: stats[:, :n, i].astype(kind)
             for i, (name, kind) in enumerate(_RECORDED.items())
             if name in self._recorded()
         }
-        rows = [self._describe(state, saved.time) for state in saved.states]
+        rows = [self._describe(state) for state in saved.states]
         totals = {name: np.array([row[name] for row in rows]) for name in rows[0]}
         return self._wrap(SampleResult(draws[:, :n], recorded, totals, _checkpoint=saved))
 
@@ -305,7 +305,8 @@ def _generator(state: Any) -> Generator:
     return rng
 
 
-def _bar(progress: bool | Progress) -> AbstractContextManager[Progress]:
+def reporting(progress: bool | Progress) -> AbstractContextManager[Progress]:
+    """A user's callback, or a bar if that is asked for."""
     if callable(progress):
         return nullcontext(progress)
     return progress_bar(check_flag("progress", progress))
@@ -326,8 +327,7 @@ def _advance(
     x, record = state[at.CURRENT :], state[at.ACCEPTANCE :]
     for t in range(first, last):
         step(functions, rng, state)
-        state[at.TOTAL_ACCEPTANCE] += state[at.ACCEPTANCE]
-        state[at.N_DIVERGENT] += state[at.DIVERGING]
+        at.tally(state)
         if t >= 0 and (t + 1) % thin == 0:
             assign(draws[t // thin], x)
             assign(stats[t // thin], record)

@@ -88,7 +88,7 @@ class Surroundings:
         self, x: Array, value: float, i: int, claimed: float, width: float
     ) -> float | None:
         """The slope, unless the claim lies between those to the left and right, as at a kink."""
-        slopes = []
+        slopes: list[float] = []
         for fraction in 1e-3, 1e-6:
             h = (x[i] + max(fraction * width, np.spacing(abs(x[i])))) - x[i]
             values = np.array([self._shifted(x, i, -h), value, self._shifted(x, i, h)])

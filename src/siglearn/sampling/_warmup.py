@@ -33,7 +33,7 @@ def finish(state: Array) -> None:
     """Fix the step size at its average, and start the totals afresh."""
     if state[at.ADAPTING] and state[at.N_TUNED]:
         state[at.STEP] = math.exp(state[at.AVERAGE])
-    state[[at.ADAPTING, at.TOTAL_ACCEPTANCE, at.N_DIVERGENT, at.N_NAN]] = 0
+    state[[at.ADAPTING, at.N_CALLS, at.TOTAL_ACCEPTANCE, at.N_DIVERGENT, at.N_NAN]] = 0
 
 
 @compiled(allocates=False)
