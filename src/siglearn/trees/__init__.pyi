@@ -1,0 +1,7 @@
+from ._adaboost import AdaBoostClassifier as AdaBoostClassifier
+from ._boosted import BoostedTreesClassifier as BoostedTreesClassifier
+from ._boosted import BoostedTreesRegressor as BoostedTreesRegressor
+from ._decision_tree import DecisionTreeClassifier as DecisionTreeClassifier
+from ._decision_tree import DecisionTreeRegressor as DecisionTreeRegressor
+from ._forest import RandomForestClassifier as RandomForestClassifier
+from ._forest import RandomForestRegressor as RandomForestRegressor

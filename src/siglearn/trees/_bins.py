@@ -1,0 +1,82 @@
+"""A table as ranks, worked out once and shared by every tree that is grown on it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from siglearn.core.typing import Array
+
+_MOST_CELLS = 2**16
+
+
+class Bins(NamedTuple):
+    """Each value's place among the distinct values of its feature. A gap comes after them all.
+
+    Attributes
+    ----------
+    codes : ndarray of shape (n_features, n_rows)
+    levels, level_starts : ndarray
+        The distinct values in order, feature after feature, and where each feature's begin.
+    categorical : ndarray of shape (n_features,)
+    presorted : ndarray of shape (n_features, n_rows), or empty
+        Each feature's rows in order, as code × 2³² + row.
+    coarse : ndarray of shape (n_rows, n_features), or empty
+        The cell of each value in its feature's histogram. The last cell is for gaps.
+    edges, edge_starts : ndarray
+        The least code in each cell, feature after feature, and where each feature's begin.
+    """
+
+    codes: Array
+    levels: Array
+    level_starts: Array
+    categorical: Array
+    presorted: Array = np.empty((0, 0), np.int64)
+    coarse: Array = np.empty((0, 0), np.uint16)
+    edges: Array = np.empty(0, np.int64)
+    edge_starts: Array = np.zeros(1, np.int64)
+
+
+def ranked(X: Array, categorical: Array, *, presort: bool = False) -> Bins:
+    """Rank every column, which loses nothing. ``presort`` pays where many roots hold every row."""
+    codes, levels = np.empty(X.shape[::-1], np.uint32), []
+    presorted = np.empty(codes.shape if presort else (0, 0), np.int64)
+    for j, column in enumerate(X.T):
+        # Sorting is several times slower where there is a NaN.
+        column = np.where(np.isnan(column), np.inf, column)
+        order = column.argsort()
+        values = column[order]
+        new = np.r_[True, values[1:] != values[:-1]]
+        codes[j, order] = ranks = np.cumsum(new) - 1
+        levels.append(values[new & (values < np.inf)])
+        if presort:
+            presorted[j] = np.sort(ranks << 32 | order)
+    starts = np.cumsum([0, *map(len, levels)])
+    return Bins(codes, np.concatenate(levels), starts, categorical, presorted)
+
+
+def coarsened(bins: Bins, weights: Array, max_bins: int) -> Bins:
+    """Add histogram cells of about equal weight. Categories and few values get a cell each."""
+    sizes = np.diff(bins.level_starts)
+    if (sizes[bins.categorical] >= _MOST_CELLS).any():
+        return bins
+    coarse, edges = np.empty(bins.codes.shape, np.uint16), []
+    for j, (codes, size) in enumerate(zip(bins.codes, sizes, strict=True)):
+        firsts = np.arange(size)
+        if size > max_bins and not bins.categorical[j]:
+            firsts = _quantiles(np.bincount(codes, weights)[:size], min(max_bins, _MOST_CELLS - 1))
+        edges.append(np.r_[firsts, size])
+        coarse[j] = np.arange(len(edges[-1])).repeat(np.diff(edges[-1], append=size + 1))[codes]
+    return bins._replace(
+        coarse=np.ascontiguousarray(coarse.T),
+        edges=np.concatenate(edges),
+        edge_starts=np.cumsum([0, *map(len, edges)]),
+    )
+
+
+def _quantiles(masses: Array, n_bins: int) -> Array:
+    """The first level of each bin. A value that most rows share uses up only one."""
+    for _ in range(8):
+        masses = np.minimum(masses, masses.sum() / n_bins)
+    middles = (np.cumsum(masses) - masses / 2) / masses.sum()
+    # The nudge keeps rounding from deciding the bin of a level that lies right on an edge.
+    return np.flatnonzero(np.diff(np.floor(middles * n_bins - 1e-9), prepend=-2))

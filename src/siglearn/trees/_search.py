@@ -1,0 +1,321 @@
+"""The search of one node for its best split."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from siglearn.core.compiled import compiled
+from siglearn.core.typing import Array, Scalar
+from siglearn.trees._bins import Bins
+from siglearn.trees._scan import (
+    ENTROPY,
+    ERROR,
+    GINI,
+    INDEX,
+    NEWTON,
+    TIE,
+    VARIANCE,
+    Rule,
+    add_row,
+    best_cut,
+    put,
+    sort_keys,
+)
+
+N_CELLS = 8192
+"""The cells of a histogram that is made for one feature of one node, and then dropped."""
+
+NODE = np.dtype(
+    [(name, np.int32) for name in ("start", "stop", "depth", "feature", "child", "gap_left")]
+    + [(name, np.int64) for name in ("cut", "n_listed", "cells")]
+    + [("gain", float), ("threshold", float)],
+    align=True,
+)
+"""A growing node. ``cut`` is the least code that goes right, or where its categories are listed.
+``gap_left`` is −1 if it holds no gap. ``cells`` is where its kept histograms are among the items.
+"""
+
+
+class Work(NamedTuple):
+    """Scratch space, which lasts from one tree to the next."""
+
+    items: Array  # the node's rows from N_CELLS on, then the kept histograms
+    keys: Array  # four rows of them
+    scores: Array
+    counts: Array
+    sums: Array
+    slots: Array  # the slot of each class in this node, or −1; and the class of each slot
+    features: Array
+    listed: Array
+    state: Array  # of the random numbers; and how much of ``listed`` is used
+
+
+@compiled(inline=True)
+def search(
+    node: Any, rows: Array, target: Array, weight: Array, bins: Bins, rule: Rule, work: Work
+) -> None:
+    """Note in the node its best split, if it has one that gains enough."""
+    items, scores, features, p = work.items, work.scores, work.features, len(work.features)
+    kept = len(bins.coarse) > 0
+    if kept:
+        n_slots, amount, total = 1, 0.0, 0.0
+        for cell in range(node.cells, node.cells + bins.edge_starts[1]):
+            amount += items[cell].amount
+            total += items[cell].weight
+        base, noise = amount * amount / (total + rule.alpha), 0.0
+    else:
+        n_slots, base, noise = _gather(rows, target, weight, rule, items, work.slots, work.sums)
+        if not n_slots:
+            return
+    best = bar = -np.inf
+    varied, before = False, 0
+    f: Scalar
+    for turn in range(p + 1):
+        if turn == p or (turn >= rule.max_features and varied):
+            # The winner of the histograms gets a second turn, with its two nearest cells opened.
+            if not kept or node.feature < 0 or not _is_coarse(bins, node.feature):
+                break
+            f, last = np.int64(node.feature), True
+        else:
+            if rule.shuffle:
+                other = turn + _draw(work.state, p - turn)
+                features[turn], features[other] = features[other], features[turn]
+            f, last = features[turn], False
+        keys, gap = work.keys[0], bins.level_starts[f + 1] - bins.level_starts[f]
+        if kept:
+            n, low, high = _read_cells(node, f, before if last else -1, bins, items, keys)
+            if last:
+                n = _open(rows, target, weight, bins.codes[f], low, high, items, keys, n)
+            low, high = 0, gap * last
+        elif len(bins.presorted) and len(rows) == len(target) and (gap + 1) * n_slots > 1024:
+            keys, n, low, high = bins.presorted[f], len(rows), 0, 0
+        else:
+            n, low, high = _read_rows(rows, bins.codes[f], gap, n_slots, items, keys)
+        if high > low:
+            sort_keys(keys, n, low, high, work.keys[1], work.counts)
+        if n == 0 or keys[0] >> 32 == keys[n - 1] >> 32:
+            continue
+        varied, has_gaps = True, keys[n - 1] >> 32 == gap
+        n_orders = (n_slots if n_slots > 2 else 1) if bins.categorical[f] else 1 + has_gaps
+        for attempt in range(n_orders):
+            order = work.keys[2] if attempt or bins.categorical[f] else keys
+            if bins.categorical[f]:
+                _by_response(keys, n, attempt, rule.alpha, items, work.keys, scores, work.counts)
+            elif attempt:
+                _gaps_first(keys, n, order)
+            score = best_cut(order, n, items, n_slots, rule, work.sums, scores)
+            if not score > bar:
+                continue
+            slack, at = TIE * abs(score) + noise, 1
+            while not scores[at] >= score - slack:
+                at += 1
+            best, bar, before = score, score + slack, order[at - 1] >> 32
+            node.feature, node.cut, node.n_listed = f, order[at] >> 32, 0
+            node.gap_left = attempt if has_gaps else -1
+            if bins.categorical[f]:
+                _list_categories(node, order, at, n, gap, items, work.listed, work.state[1])
+        if last:
+            break
+    # A split that gains nothing may lead to ones that do, as in XOR. Boosting has later trees.
+    slack, gain = TIE * abs(base) + noise, best - base
+    node.gain = gain if gain > slack else 0.0
+    if gain + slack < rule.min_gain or (rule.criterion == NEWTON and not node.gain):
+        node.feature = -1
+    if node.feature >= 0:
+        work.state[1] += node.n_listed
+
+
+@compiled(inline=True)
+def _draw(state: Array, n: int) -> int:
+    """One of 0 to n − 1, from the top bits of Knuth's 64-bit congruential generator."""
+    following = np.uint64(state[0]) * np.uint64(6364136223846793005) + np.uint64(
+        1442695040888963407
+    )
+    state[0] = following
+    return np.int64(following >> np.uint64(32)) * n >> 32  # type: ignore[return-value]
+
+
+@compiled(inline=True)
+def _is_coarse(bins: Bins, f: int) -> bool:
+    n_cells = bins.edge_starts[f + 1] - bins.edge_starts[f]
+    return n_cells <= bins.level_starts[f + 1] - bins.level_starts[f]
+
+
+@compiled(allocates=False)
+def _gather(
+    rows: Array, target: Array, weight: Array, rule: Rule, items: Array, slots: Array, sums: Array
+) -> tuple[int, float, float]:
+    """Make items of the rows. Gives the node's slots (0 if pure), its score, and their noise."""
+    total = score = 0.0
+    if rule.criterion >= VARIANCE:
+        origin = mean = amount = squares = 0.0
+        if rule.criterion == VARIANCE:
+            origin = target[rows[0]]
+            for row in rows:
+                total += weight[row]
+                mean += weight[row] * (target[row] - origin)
+            mean, total = mean / total, 0.0
+        for i, row in enumerate(rows):
+            deviation = target[row] - origin - mean
+            part = deviation * weight[row] if rule.criterion == VARIANCE else deviation
+            put(items[N_CELLS + i], part, weight[row], 1.0, 0.0)
+            amount, total, squares = amount + part, total + weight[row], squares + part * deviation
+        noise = TIE * TIE * squares if rule.criterion == VARIANCE else 0.0
+        return 1 if squares else 0, amount * amount / (total + rule.alpha), noise
+    n_slots = 0
+    for i, row in enumerate(rows):
+        label = int(target[row]) & INDEX
+        if slots[0, label] < 0:
+            slots[0, label], slots[1, n_slots], sums[n_slots] = n_slots, label, 0.0
+            n_slots += 1
+        slot = slots[0, label] & INDEX
+        sums[slot] += weight[row]
+        put(items[N_CELLS + i], weight[row], weight[row], 1.0, float(slot))
+    for k in range(n_slots):
+        slots[0, slots[1, k]] = -1
+        total += sums[k]
+    for k in range(n_slots):
+        if rule.criterion == GINI:
+            score += sums[k] * sums[k] / total
+        elif rule.criterion == ERROR:
+            score = max(score, sums[k])
+        else:
+            score += sums[k] * math.log2(sums[k] / total)
+    return n_slots * (n_slots > 1), score, TIE * total * (rule.criterion == ENTROPY)
+
+
+@compiled(allocates=False)
+def _read_rows(
+    rows: Array, codes: Array, gap: int, n_slots: int, items: Array, keys: Array
+) -> tuple[int, int, int]:
+    """Keys for the rows, or for a histogram's cells if that is less work than sorting the rows.
+
+    Gives their number, and the range of their codes if they have yet to be sorted.
+    """
+    m, low, high = len(rows), 0, gap
+    code: Scalar
+    if 4 * (gap + 1) * n_slots > min(m, 4 * N_CELLS):
+        low, high = gap, 0
+        for i in range(m):
+            code = np.int64(codes[rows[i]])
+            keys[i] = code << 32 | N_CELLS + i
+            low, high = min(low, code), max(high, code)
+        if low == high or (high - low + 1) * n_slots > min(2 * m, N_CELLS):
+            return m, low, high
+    for code in range(high - low + 1):
+        for k in range(n_slots):
+            put(items[code * n_slots + k & INDEX], 0.0, 0.0, 0.0, float(k))
+    for i in range(m):
+        item = items[N_CELLS + i]
+        add_row(items, (codes[rows[i]] - low) * n_slots + int(item.slot), item.amount, item.weight)
+    n = cell = 0
+    for code in range(low, high + 1):
+        for _ in range(n_slots):
+            keys[n & INDEX] = code << 32 | cell
+            n += items[cell & INDEX].size > 0
+            cell += 1
+    return n, 0, 0
+
+
+@compiled(inline=True)
+def _read_cells(
+    node: Any, f: int, before: int, bins: Bins, items: Array, keys: Array
+) -> tuple[int, int, int]:
+    """Keys for the cells of a kept histogram.
+
+    Unless ``before`` is −1, the cells from that code to the node's cut are left out, and the codes
+    that they span are given too.
+    """
+    n, last, beyond = 0, bins.edge_starts[f + 1] - 1, 0
+    for cell in range(bins.edge_starts[f], last + 1):
+        code, index = bins.edges[cell & INDEX], node.cells + cell & INDEX
+        if before >= 0 and before <= code <= node.cut and cell < last:
+            beyond = bins.edges[cell + 1]
+        else:
+            keys[n & INDEX] = code << 32 | index
+            n += items[index].size > 0
+    return n, before, beyond
+
+
+@compiled(inline=True)
+def _open(
+    rows: Array,
+    target: Array,
+    weight: Array,
+    codes: Array,
+    low: int,
+    beyond: int,
+    items: Array,
+    keys: Array,
+    n: int,
+) -> int:
+    """Add an item and a key for each row whose code is from ``low`` to short of ``beyond``."""
+    for row in rows:
+        code = np.int64(codes[row])
+        if code - low & INDEX < beyond - low:
+            put(items[N_CELLS + n], target[row], weight[row], 1.0, 0.0)
+            keys[n] = code << 32 | N_CELLS + n
+            n += 1
+    return n
+
+
+@compiled(inline=True)
+def _gaps_first(keys: Array, n: int, order: Array) -> None:
+    n_gaps = 1
+    while keys[n - 1 - n_gaps] >> 32 == keys[n - 1] >> 32:
+        n_gaps += 1
+    for i in range(n):
+        order[i] = keys[i - n_gaps if i >= n_gaps else i - n_gaps + n]
+
+
+@compiled(allocates=False)
+def _by_response(
+    keys: Array,
+    n: int,
+    slot: int,
+    alpha: float,
+    items: Array,
+    scratch: Array,
+    means: Array,
+    counts: Array,
+) -> None:
+    """Put in ``scratch[2]`` the keys, with the categories in order of their mean in one slot."""
+    order, groups, n_groups = scratch[2], scratch[3], 0
+    low, high, i = np.inf, -np.inf, 0
+    while i < n:
+        groups[n_groups], amount, weight = i, 0.0, alpha
+        while i < n and keys[i] >> 32 == keys[groups[n_groups]] >> 32:
+            item = items[keys[i] & INDEX]
+            amount += item.amount * (item.slot == slot)
+            weight += item.weight
+            i += 1
+        mean = means[n_groups] = amount / weight if weight > 0 else 0.0
+        low, high, n_groups = min(low, mean), max(high, mean), n_groups + 1
+    top: Scalar = np.int64(2**30)
+    if high - low > TIE * max(high, -low):
+        for g in range(n_groups):
+            groups[g] |= int((means[g] - low) / (high - low) * top + 0.5) << 32
+        sort_keys(groups, n_groups, top - top, top, scratch[1], counts)
+    place = 0
+    for g in range(n_groups):
+        i = first = groups[g] & INDEX
+        while i < n and keys[i] >> 32 == keys[first] >> 32:
+            order[place] = keys[i]
+            i, place = i + 1, place + 1
+
+
+@compiled(inline=True)
+def _list_categories(
+    node: Any, order: Array, at: int, n: int, gap: int, items: Array, listed: Array, used: int
+) -> None:
+    """List the categories that do not go with the gaps, or if there are none, the lighter side."""
+    left = right = 0.0
+    for i in range(n):
+        weight = np.inf if order[i] >> 32 == gap else items[order[i] & INDEX].weight
+        left, right = (left + weight, right) if i < at else (left, right + weight)
+    node.gap_left, node.cut = left > right * (1 + TIE), used
+    for i in range(at if node.gap_left else 0, n if node.gap_left else at):
+        if i == 0 or order[i] >> 32 != order[i - 1] >> 32:
+            listed[used + node.n_listed] = order[i] >> 32
+            node.n_listed += 1
