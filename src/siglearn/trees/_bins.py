@@ -40,18 +40,29 @@ def ranked(X: Array, categorical: Array, *, presort: bool = False) -> Bins:
     """Rank every column, which loses nothing. ``presort`` pays where many roots hold every row."""
     codes, levels = np.empty(X.shape[::-1], np.uint32), []
     presorted = np.empty(codes.shape if presort else (0, 0), np.int64)
-    for j, column in enumerate(X.T):
-        # Sorting is several times slower where there is a NaN.
-        column = np.where(np.isnan(column), np.inf, column)
-        order = column.argsort()
-        values = column[order]
-        new = np.r_[True, values[1:] != values[:-1]]
-        codes[j, order] = ranks = np.cumsum(new) - 1
-        levels.append(values[new & (values < np.inf)])
+    for j in range(X.shape[1]):
+        ranks, values = _ranks(X[:, j].copy())
+        codes[j] = ranks
+        levels.append(values)
         if presort:
-            presorted[j] = np.sort(ranks << 32 | order)
+            presorted[j] = np.sort(ranks << 32 | np.arange(len(X)))
     starts = np.cumsum([0, *map(len, levels)])
     return Bins(codes, np.concatenate(levels), starts, categorical, presorted)
+
+
+def _ranks(column: Array) -> tuple[Array, Array]:
+    """Each value's place among the distinct ones, and those. The column is overwritten."""
+    column[np.isnan(column)] = np.inf  # sorting is several times slower where there is a NaN
+    low, high = column.min(), column.max()
+    if high < low + len(column) and (column == column.round()).all():  # counting beats sorting
+        steps = (column - low).astype(np.int64)
+        seen = np.bincount(steps) > 0
+        return (np.cumsum(seen) - 1)[steps], low + np.flatnonzero(seen)
+    order, ranks = column.argsort(), np.empty(len(column), np.int64)
+    values = column[order]
+    new = np.r_[True, values[1:] != values[:-1]]
+    ranks[order] = np.cumsum(new) - 1
+    return ranks, values[new & (values < np.inf)]
 
 
 def coarsened(bins: Bins, weights: Array, max_bins: int) -> Bins:

@@ -7,6 +7,7 @@ from siglearn.core.typing import Array
 from siglearn.trees._bins import Bins
 from siglearn.trees._growth import add_leaves, grow, write
 from siglearn.trees._nodes import Trees, blank
+from siglearn.trees._predict import to_classes
 from siglearn.trees._scan import DIGIT_BITS, ITEM, NEWTON, Rule
 from siglearn.trees._search import N_CELLS, NODE, Work
 
@@ -81,8 +82,14 @@ class Grower:
         return tree
 
     def add_to(self, scores: Array, tree: Trees) -> None:
-        """Add the values of the last tree to the scores of the rows that it was grown on."""
-        add_leaves(self._nodes, self._rows, tree, scores)
+        """Add the last tree's values, or its classes, to the scores of the rows that it grew on."""
+        if self.n_classes == 1:
+            values = tree.value[tree.first[:-1]]
+        else:
+            values, leaves = np.zeros(len(tree.child)), np.flatnonzero(tree.child == 0)
+            to_classes(tree, 0, classes := leaves.copy(), leaves[:0])
+            values[leaves] = classes
+        add_leaves(self._nodes, self._rows, values, scores)
 
     def rows_by_leaf(self) -> list[Array]:
         """The rows in each leaf of the last tree."""

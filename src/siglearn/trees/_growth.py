@@ -218,10 +218,10 @@ def write(
 
 
 @compiled(allocates=False)
-def add_leaves(nodes: Array, rows: Array, tree: Trees, scores: Array) -> None:
+def add_leaves(nodes: Array, rows: Array, values: Array, scores: Array) -> None:
     """Add to the score of each row the value of the leaf that it was grown into."""
     for i in range(len(nodes)):
         if not nodes[i].child:
-            value = tree.value[tree.first[i]]
+            value = values[i]
             for row in rows[nodes[i].start : nodes[i].stop]:
                 scores[row] += value

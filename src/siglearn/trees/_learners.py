@@ -14,7 +14,6 @@ from siglearn.trees._folds import check_cv
 from siglearn.trees._grower import Grower
 from siglearn.trees._model import Sample
 from siglearn.trees._nodes import Trees, joined
-from siglearn.trees._predict import add_outputs, decided
 from siglearn.trees._rules import rule_of
 
 
@@ -32,7 +31,7 @@ class TreeLearner:
         width, (n, p) = sample.n_classes if votes else 1, sample.X.shape
         bins = ranked(sample.X, sample.categorical, presort=True)
         self._grower = Grower(bins, rule_of(base, n, p, width, 1.0), width)
-        self._X, self._votes, self._rng = sample.X, votes, rng
+        self._rng = rng
 
     @staticmethod
     def suits(base: Any) -> bool:
@@ -43,10 +42,8 @@ class TreeLearner:
     def fit(self, target: Array, weight: Array) -> tuple[Any, Array]:
         """A learner, and what it says of the rows."""
         tree = self._grower.grow(target, weight, self._rng)
-        if self._votes:
-            return tree, decided(tree, self._X)
-        add_outputs(tree, self._X, 0, np.ones(1), 1, False, said := np.zeros((len(target), 1)))
-        return tree, said[:, 0]
+        self._grower.add_to(said := np.zeros(len(target)), tree)
+        return tree, said
 
     def record(self, members: list[Trees]) -> dict[str, Any]:
         """The learners, as a model holds them."""

@@ -55,14 +55,16 @@ def add_outputs(
     to its commonest class.
     """
     at, active = np.empty(len(X), np.int64), np.empty(_BLOCK, np.int64)
-    for t in range(len(scales)):
-        _descend(trees, trees.roots[start + t], X, at, active)
-        shift, scale = (start + t) % cycle, scales[t]
+    for t in range(start, start + len(scales)):
+        _descend(trees, trees.roots[t], X, at, active)
+        shift, scale = t % cycle, scales[t - start]
+        if vote:
+            to_classes(trees, t, at, active)
+            for row in range(len(X)):
+                totals[row, at[row] & _INDEX] += scale
+            continue
         for row in range(len(X)):
             node = at[row] & _INDEX
-            if vote:
-                totals[row, _commonest(trees, node) & _INDEX] += scale
-                continue
             for entry in range(trees.first[node] & _INDEX, trees.first[node + 1]):
                 totals[row, trees.index[entry] + shift & _INDEX] += scale * trees.value[entry]
 
@@ -70,11 +72,25 @@ def add_outputs(
 @compiled
 def decided(tree: Trees, X: Array) -> Array:
     """The commonest class in the leaf that each row reaches in a single tree."""
-    at = np.empty(len(X), np.int64)
-    _descend(tree, tree.roots[0], X, at, np.empty(_BLOCK, np.int64))
-    for row in range(len(X)):
-        at[row] = _commonest(tree, at[row] & _INDEX)
+    at, active = np.empty(len(X), np.int64), np.empty(_BLOCK, np.int64)
+    _descend(tree, tree.roots[0], X, at, active)
+    to_classes(tree, 0, at, active)
     return at
+
+
+@compiled(allocates=False)
+def to_classes(trees: Trees, t: int, at: Array, table: Array) -> None:
+    """Replace leaves of tree t by their commonest classes. A small tree's are looked up."""
+    root, n_nodes = trees.roots[t], trees.roots[t + 1] - trees.roots[t]
+    if n_nodes > min(len(table), len(at)):
+        for row in range(len(at)):
+            at[row] = _commonest(trees, at[row] & _INDEX)
+        return
+    for i in range(n_nodes):
+        if not trees.child[root + i]:
+            table[i] = _commonest(trees, root + i)
+    for row in range(len(at)):
+        at[row] = table[at[row] - root & _INDEX]
 
 
 @compiled(inline=True)

@@ -24,6 +24,7 @@ TIE = 1e-11
 """Scores this close, relatively, are equal. Otherwise rounding would choose between splits."""
 
 _FEW = 32
+_FOUR = ir.VectorType(ir.DoubleType(), 4)
 
 
 class Rule(NamedTuple):
@@ -41,21 +42,40 @@ class Rule(NamedTuple):
     alpha: float = 0.0
 
 
+def _vector(context: Any, builder: Any, kind: Any, items: Any, index: Any) -> Any:
+    """The address of an item, as that of four doubles."""
+    data = context.make_array(kind)(context, builder, items).data
+    return builder.bitcast(builder.gep(data, [index]), _FOUR.as_pointer())
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def add_row(_: Any, items: Any, index: Any, amount: Any, weight: Any) -> Any:
     """Add a row's amount, weight and count of 1 to an item, in one vector instruction."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        kind = ir.VectorType(ir.DoubleType(), 4)
-        place = builder.bitcast(builder.gep(data, [arguments[1]]), kind.as_pointer())
-        row = kind([0.0, 0.0, 1.0, 0.0])
+        place = _vector(context, builder, signature.args[0], *arguments[:2])
+        row = _FOUR([0.0, 0.0, 1.0, 0.0])
         for lane in (0, 1):
             row = builder.insert_element(row, arguments[2 + lane], ir.IntType(32)(lane))
         builder.store(builder.fadd(builder.load(place, align=8), row), place, align=8)
         return context.get_dummy_value()
 
     return types.void(items, types.int64, types.float64, types.float64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_item(_: Any, items: Any, index: Any, source: Any) -> Any:
+    """Add one item to another in the same way. That spoils its slot."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        place, other = (
+            _vector(context, builder, signature.args[0], arguments[0], at) for at in arguments[1:]
+        )
+        total = builder.fadd(builder.load(place, align=8), builder.load(other, align=8))
+        builder.store(total, place, align=8)
+        return context.get_dummy_value()
+
+    return types.void(items, types.int64, types.int64), build
 
 
 @compiled(inline=True)
@@ -111,9 +131,13 @@ def best_cut(
     Each side is summed from its own end. Taking one from the total would leave only rounding error
     where the weights are as uneven as AdaBoost makes them.
     """
-    best, pair = -np.inf, n_slots <= 2 and rule.criterion not in (ENTROPY, ERROR)
+    if rule.criterion >= VARIANCE:
+        return _cut_squares(keys, n, items, False, rule, scores)
+    if rule.criterion == GINI and n_slots == 2:
+        return _cut_squares(keys, n, items, True, rule, scores)
+    best = -np.inf
     for side in range(2):
-        first = second = total = weight = size = 0.0
+        total = weight = size = 0.0
         for k in range(2 * n_slots):
             sums[k] = 0.0
         for step in range(n - 1):
@@ -121,24 +145,19 @@ def best_cut(
             item = items[keys[i] & INDEX]
             weight += item.weight
             size += item.size
-            if pair:
-                first += item.amount * (1 - item.slot)
-                second += item.amount * item.slot
-                score = (first * first + second * second) / (weight + rule.alpha)
+            k = 2 * int(item.slot) & INDEX
+            old = sums[k]
+            new = sums[k] = old + item.amount
+            if rule.criterion == GINI:
+                total += item.amount * (old + new)
+                score = total / weight
+            elif rule.criterion == ERROR:
+                score = total = max(total, new)
             else:
-                k = 2 * int(item.slot) & INDEX
-                old = sums[k]
-                new = sums[k] = old + item.amount
-                if rule.criterion == GINI:
-                    total += item.amount * (old + new)
-                    score = total / weight
-                elif rule.criterion == ERROR:
-                    score = total = max(total, new)
-                else:
-                    term = new * math.log2(new)
-                    total += term - sums[k + 1]
-                    sums[k + 1] = term
-                    score = total - weight * math.log2(weight)
+                term = new * math.log2(new)
+                total += term - sums[k + 1]
+                sums[k + 1] = term
+                score = total - weight * math.log2(weight)
             if (size < rule.min_leaf) | (weight < rule.min_weight):
                 score = -np.inf
             if side:
@@ -149,3 +168,37 @@ def best_cut(
             else:
                 scores[i] = score
     return best
+
+
+@compiled(inline=True)
+def _cut_squares(keys: Array, n: int, items: Array, two: bool, rule: Rule, scores: Array) -> float:
+    """`best_cut` for one slot or ``two``, whose sums stay in registers."""
+    fewest, lightest, best = float(rule.min_leaf), rule.min_weight + rule.alpha, -np.inf
+    first, second, weight, size = 0.0, 0.0, rule.alpha, 0.0
+    for step in range(1, n):
+        i = n - step & INDEX
+        item = items[keys[i] & INDEX]
+        first, second = _added(first, second, item, two)
+        weight, size = weight + item.weight, size + item.size
+        scores[i] = (first * first + second * second) / weight
+        if size < fewest or weight < lightest:
+            scores[i] = -np.inf
+    first, second, weight, size = 0.0, 0.0, rule.alpha, 0.0
+    for step in range(1, n):
+        i, key = step & INDEX, keys[step - 1 & INDEX]
+        item = items[key & INDEX]
+        first, second = _added(first, second, item, two)
+        weight, size = weight + item.weight, size + item.size
+        score = scores[i] + (first * first + second * second) / weight
+        if size < fewest or weight < lightest or not (key ^ keys[i]) >> 32:
+            score = -np.inf
+        scores[i] = score
+        best = score if score > best else best
+    return best
+
+
+@compiled(inline=True)
+def _added(first: float, second: float, item: Any, two: bool) -> tuple[float, float]:
+    if two:
+        return first + item.amount * (1 - item.slot), second + item.amount * item.slot
+    return first + item.amount, -0.0

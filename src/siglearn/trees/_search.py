@@ -17,7 +17,7 @@ from siglearn.trees._scan import (
     TIE,
     VARIANCE,
     Rule,
-    add_row,
+    add_item,
     best_cut,
     put,
     sort_keys,
@@ -203,17 +203,17 @@ def _read_rows(
             low, high = min(low, code), max(high, code)
         if low == high or (high - low + 1) * n_slots > min(2 * m, N_CELLS):
             return m, low, high
-    for code in range(high - low + 1):
-        for k in range(n_slots):
-            put(items[code * n_slots + k & INDEX], 0.0, 0.0, 0.0, float(k))
+    for cell in range((high - low + 1) * n_slots):
+        put(items[cell], 0.0, 0.0, 0.0, 0.0)
     for i in range(m):
-        item = items[N_CELLS + i]
-        add_row(items, (codes[rows[i]] - low) * n_slots + int(item.slot), item.amount, item.weight)
+        slot = np.int64(items[N_CELLS + i & INDEX].slot)
+        add_item(items, (codes[rows[i]] - low) * n_slots + slot, N_CELLS + i)
     n = cell = 0
     for code in range(low, high + 1):
-        for _ in range(n_slots):
-            keys[n & INDEX] = code << 32 | cell
-            n += items[cell & INDEX].size > 0
+        for k in range(n_slots):
+            item = items[cell & INDEX]
+            keys[n & INDEX], item.slot = code << 32 | cell, k
+            n += item.size > 0
             cell += 1
     return n, 0, 0
 
