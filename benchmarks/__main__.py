@@ -19,6 +19,7 @@ from benchmarks import (
     kernels,
     lasso,
     linear,
+    mixtures,
     online,
     statespace,
 )
@@ -48,6 +49,7 @@ BENCHMARKS = {
     "online": online.run,
     "logistic": classify.logistic,
     "neighbors": classify.nearest,
+    "mixture": mixtures.gaussian_mixture,
     "memory": footprint.memory,
     "tables": footprint.tables,
     "startup": footprint.startup,

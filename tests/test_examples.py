@@ -20,10 +20,12 @@ RANGES = {
     "bias_variance": (5, 5),
     "channel_equalization": (0, 0.1),
     "image_deblurring": (4, 10),
+    "mixture_of_experts": (0.85, 1.2),
     "mri": (6.4, 6.6),
     "nonlinear_equalization": (-9, -7),
     "nonlinear_identification": (0.05, 0.1),
     "noise_cancellation": (11, 13),  # the child has a sixteenth of the power
+    "old_faithful": (2, 2),
     "particle_degeneracy": (1, 3),
     "phase_transition": (0.3, 0.48),
     "pocs": (40, 100),
@@ -61,6 +63,11 @@ def test_without_a_file(example, name):
 def test_real_sunspots_and_heartbeats(example, data):
     assert 10 < example("sunspot_spectrum", data / "timeseries" / "sunspots_yearly.csv") < 11.5
     assert example("noise_cancellation", data / "signals" / "foetal_ecg.csv") > 6
+
+
+def test_a_real_geyser(example, data):
+    assert example("old_faithful", data / "tables" / "old_faithful.csv") == 2
+    assert abs(example("mixture_of_experts", data / "tables" / "old_faithful.csv")) < 0.2
 
 
 def test_a_file_of_snapshots(example):
