@@ -116,7 +116,7 @@ def refresh(density: Any, chain: Chain) -> bool:
         return False
     chain.state[STALE] = 0
     if evaluate(density, chain, chain.points[0]) == -math.inf:
-        raise ChainError("log_density is -inf or NaN where another update has left the chain.")
+        raise ChainError("The log density is -inf or NaN at the point that a chain was handed.")
     return True
 
 

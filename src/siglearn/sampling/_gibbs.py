@@ -205,11 +205,12 @@ def _regression(law: MultivariateNormal, block: Array, d: int) -> tuple[Array, A
 
 
 @compiled(inline=True)
-def _surroundings(context: Array, size: int) -> tuple[Array, Array, Array]:
-    """The indices of a block of this size, the whole point, and what follows."""
-    start = _INDICES + size
-    stop = start + int(context[_N_DIMS])
-    return context[_INDICES:start], context[start:stop], context[stop:]
+def _whole_at(context: Array, size: int) -> tuple[int, int]:
+    """Where the whole point starts and stops in the context of a block of this size.
+
+    It must not return views: they would be uncounted, and an adapter would still release them.
+    """
+    return _INDICES + size, _INDICES + size + int(context[_N_DIMS])
 
 
 @compiled(allocates=False)
@@ -226,7 +227,8 @@ def _scatter(whole: Array, part: Array, indices: Array) -> None:
 
 def _conditional(joint: Function) -> Function:
     def density(x: Array, gradient: Array, context: Array) -> float:
-        indices, whole, slopes = _surroundings(context, x.size)
+        start, stop = _whole_at(context, x.size)
+        indices, whole, slopes = context[_INDICES:], context[start:stop], context[stop:]
         _scatter(whole, x, indices)
         value = joint(whole, slopes, context)
         _gather(gradient, slopes, indices)
@@ -237,7 +239,8 @@ def _conditional(joint: Function) -> Function:
 
 def _drawing(function: Function) -> Function:
     def draw(x: Array, out: Array, context: Array, rng: Generator) -> float:
-        store("The block's draw", out, function(_surroundings(context, x.size)[1].copy(), rng))
+        start, stop = _whole_at(context, x.size)
+        store("The block's draw", out, function(context[start:stop].copy(), rng))
         return 0.0
 
     return draw
@@ -266,7 +269,8 @@ def _gaussian_step(functions: Any, rng: Generator, state: Array) -> None:
 @compiled(allocates=False, reassoc=True)
 def _predict(out: Array, context: Array) -> None:
     """The conditional mean of a Gaussian's block."""
-    indices, whole, mean = _surroundings(context, out.size)
+    start, stop = _whole_at(context, out.size)
+    indices, whole, mean = context[_INDICES:], context[start:stop], context[stop:]
     for i in range(out.size):
         gains, shift = mean[(i + 1) * whole.size :], 0.0
         for j in range(whole.size):
@@ -285,8 +289,8 @@ def _gibbs_step(kernels: Any, rng: Generator, state: Array) -> None:
         member = state[int(table[2 * i]) :]
         chain = at.unpack(member)
         part = vectors(chain.points[0])[0]
-        indices, whole, _ = _surroundings(chain.context, part.size)
-        assign(whole, x)
+        (start, stop), indices = _whole_at(chain.context, part.size), chain.context[_INDICES:]
+        assign(chain.context[start:stop], x)
         _gather(part, x, indices)
         member[at.STALE] = 1
         step, functions = kernels[int(table[2 * i + 1])]

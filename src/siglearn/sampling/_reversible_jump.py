@@ -253,17 +253,15 @@ def _log_normal(values: Array) -> float:
 
 
 @compiled(inline=True)
-def _row(context: Array, x: Array, k: int) -> Array:
-    """Model k's row of the context, which is empty if there is no such model."""
-    start = _TABLE + k * (x.size + 1) if k >= 0 else context.size
-    return context[start : start + x.size + 1]
+def _row(x: Array, k: int) -> int:
+    """Where model k's row of the context starts."""
+    return _TABLE + k * (x.size + 1)
 
 
 @compiled(inline=True)
 def _count(context: Array, x: Array, k: int) -> int:
     """The number of model k's parameters, or -1 if there is no such model."""
-    row = _row(context, x, k)
-    return int(row[_DIMS]) if row.size else -1
+    return int(context[_row(x, k) + _DIMS]) if k >= 0 and _row(x, k) < context.size else -1
 
 
 @compiled(inline=True)
@@ -282,15 +280,17 @@ def _joint(function: Function) -> Function:
 
 def _jumping(function: Function) -> Function:
     def draw(x: Array, out: Array, context: Array, rng: Generator) -> float:
-        theta = x[1 : 1 + _count(context, x, int(x[0]))].copy()
-        moved = parts(
-            "A move's model, parameters and log ratio", function(int(x[0]), theta, rng), 3
-        )
-        out[0] = math.floor(number("A move's model", moved[0]))
-        if (n := _count(context, x, int(out[0]))) < 0:
+        k = int(x[0])
+        result = function(k, x[1 : 1 + _count(context, x, k)].copy(), rng)
+        model, theta, ratio = parts("A move's model, parameters and log ratio", result, 3)
+        out[0] = number("A move's model", model)
+        if out[0] % 1:
+            raise ChainError("A move must return a whole number as its model.")
+        n = _count(context, x, int(min(out[0], context.size)))
+        if n < 0:
             return -math.inf
-        store("A move's parameters", out[1 : 1 + n], moved[1])
-        return number("A move's log ratio", moved[2])
+        store("A move's parameters", out[1 : 1 + n], theta)
+        return number("A move's log ratio", ratio)
 
     return draw
 
@@ -335,7 +335,7 @@ def _jump_step(functions: Any, rng: Generator, state: Array) -> None:
     (density, jumps), chain = functions, at.unpack(state)
     x, proposed = vectors(chain.points[0])[0], vectors(chain.points[1])[0]
     refresh(density, chain)
-    row = _row(chain.context, x, int(x[0]))
+    row = chain.context[_row(x, int(x[0])) :]
     row[_VISITS] += 1
     sweep(density, rng, chain, 1, row[_WIDTHS : _WIDTHS + int(row[_DIMS])], row[_VISITS])
     state[at.ACCEPTANCE] = 0

@@ -273,7 +273,7 @@ class PointSampler(Sampler):
         n_steps, kernel = check_integer("n_steps", n_steps), self._kernel()
         self._check_fixed()
         with np.errstate(all="ignore"):
-            state = self._template(points, 0)
+            state = self._template(points[:1], 0)
         loop = bind(_step_each, kernel, rng, state, points, n_steps)
         with naming_failures(state, "The chain"):
             loop(rng, state, points, n_steps)

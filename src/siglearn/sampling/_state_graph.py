@@ -16,6 +16,7 @@ from siglearn.core.typing import Array
 from siglearn.core.vectors import add_scaled
 
 _DENSE_STATES = 2000
+_RAREST = 1e-300
 
 
 def closed_classes(P: Any) -> list[Array]:
@@ -131,7 +132,8 @@ def _times_by_elimination(moves: Array, arrivals: Array) -> Array:
             times[feeding] += reduced[feeding, k] * times[k]
         for k in range(1, len(times)):
             fed = 1 + np.flatnonzero(reduced[k, 1:k])
-            times[k] = (times[k] + reduced[k, fed] @ times[fed]) / exits[k]
+            total = times[k] + reduced[k, fed] @ times[fed]
+            times[k] = total / exits[k] if exits[k] > _RAREST else np.inf
     return times[1:]
 
 
@@ -143,7 +145,7 @@ def _eliminate(P: Array) -> Array:
     """
     exits = np.ones(len(P))
     for k in range(len(P) - 1, 0, -1):
-        exits[k] = max(P[k, :k].sum(), 1e-300)
+        exits[k] = max(P[k, :k].sum(), _RAREST)
         for i in range(k):
             if P[i, k]:
                 P[i, k] /= exits[k]
