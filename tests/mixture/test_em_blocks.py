@@ -116,6 +116,17 @@ def test_a_component_whose_cluster_has_gone_is_put_to_use_again():
     assert_allclose(np.sort(model.means_.ravel()), [0, 8], atol=0.3)
 
 
+@pytest.mark.parametrize("kind", ["full", "diag"])
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_silent_start_costs_a_stream_neither_its_scale_nor_its_components(kind, unit, seed):
+    rng = np.random.default_rng(seed)
+    signal = rng.choice([10, 18], (20_000, 1)) + rng.standard_normal((20_000, 2))
+    model = GaussianMixture(3, covariance_type=kind, forgetting=0.999, random_state=seed)
+    model.partial_fit(np.zeros((1000, 2))).partial_fit(unit * signal)
+    assert model.score(unit * signal) + 2 * np.log(unit) > -np.log(4 * np.pi * np.e) - 0.03
+
+
 @pytest.mark.parametrize(
     "change", [{"n_components": 2}, {"covariance_type": "diag"}, {"batch_size": 9}]
 )

@@ -153,6 +153,8 @@ class BernoulliMixture(LikelihoodMixture[Bernoullis]):
     weights_ : ndarray of shape (K,)
     means_ : ndarray of shape (K, d)
         The probability that each feature is 1.
+    row_weight_ : float
+        The unit of ``smoothing``: 1, or the mean ``sample_weight`` if that is less.
     n_samples_seen_ : int
     objective_, n_iter_, converged_
         Of `fit`, until a stream moves on: the log-likelihood after each iteration, plus

@@ -56,10 +56,14 @@ class Statistics(NamedTuple):
 
 @dataclass
 class Repairs:
-    """Where a run takes new places for its components from, and what it has mended so far."""
+    """Where a run takes new places for its components from, and what it has mended so far.
+
+    A stream ``revives`` components of no weight, since later rows may have a use for them.
+    """
 
     rows: Block
     rng: np.random.Generator
+    revives: bool = False
     iterations: list[int] = field(default_factory=list)
 
 

@@ -21,6 +21,7 @@ from siglearn.core.typing import Array, Seed
 from siglearn.mixture._checks import check_stored
 from siglearn.mixture._em import Family, Run, best_run, responsibilities, resume, weighted_sum
 from siglearn.mixture._em_rows import Block, Rows, Source, Survey, pilot_sample, real_table, survey
+from siglearn.mixture._em_spread import followed
 from siglearn.mixture._em_stream import Average, Batch, learn
 from siglearn.mixture._gaussians import Components
 
@@ -241,9 +242,12 @@ class Mixture(DensityMixin, BatchEstimator, Generic[P]):
         if learned is None:
             source = Rows(batch.rows, batch.weights, n_components=self.n_components)
             return self._search(source, np.random.default_rng(batch.seed))[0]
-        family = self._family(learned.setting, batch.rows.shape[1])
+        setting = dict(learned.setting)
+        if "spread" in setting:
+            setting["spread"] = followed(setting["spread"], Block(batch.rows, batch.weights))
+        family = self._family(setting, batch.rows.shape[1])
         after, average = learn(family, learned.parameters, learned.average, batch, self.forgetting)
-        return Learned(after, learned.setting, average)
+        return Learned(after, setting, average)
 
     def _provisional(self, batch: Batch) -> Learned[P]:
         """A fit to the rows so far, with zeros for a column that has not yet come."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from siglearn.core.errors import InputError
 from siglearn.core.typing import Array
-from siglearn.mixture._em_rows import Block, Survey
+from siglearn.mixture._em_rows import Block, Rows, Survey, survey
 from siglearn.mixture._lloyd import kmeans
 from siglearn.mixture._nearest import nearest_centers
 from siglearn.mixture._seeds import random_centers, spread_centers
@@ -30,12 +30,15 @@ class Spread(NamedTuple):
         The deviation of each column, or the width of its clusters where that is less.
     unit : float
         The weight that counts as one row.
+    varies : ndarray of d bools
+        The columns that are not constant. The scale of the others is a guess.
     """
 
     mean: Array
     covariance: Array
     scales: Array
     unit: float
+    varies: Array
 
     @property
     def floor(self) -> Array:
@@ -64,10 +67,27 @@ def spread_of(pilot: Block, seen: Survey, diagonal: bool, name: str = "X") -> Sp
     widths = np.array([_width(column, pilot.weights) for column in pilot.X.T])
     fallback = np.where(ranges > 0, ranges, np.where(abs(seen.low) > LEAST_RANGE, abs(seen.low), 1))
     scales = np.where((variances > 0) & (widths > 0), np.minimum(variances**0.5, widths), fallback)
-    spread = Spread(seen.low + shift, variances, scales, seen.unit)
+    spread = Spread(seen.low + shift, variances, scales, seen.unit, ranges > 0)
     if diagonal:
         return spread._replace(covariance=np.maximum(variances, spread.floor))
     return spread._replace(covariance=floored(errors.T @ errors, spread.floor))
+
+
+def followed(spread: Spread, batch: Block) -> Spread:
+    """Give a column of a stream its scale once it first varies, as after a silent start."""
+    if spread.varies.all():
+        return spread
+    ranges = np.fmax.reduce(batch.X, axis=0) - np.fmin.reduce(batch.X, axis=0)
+    if not (woken := ~spread.varies & (ranges >= LEAST_RANGE)).any():
+        return spread
+    columns = Block(batch.X[:, woken], batch.weights)
+    fresh = spread_of(columns, survey(Rows(columns.X, columns.weights)), diagonal=True)
+    mean, covariance, scales = spread.mean.copy(), spread.covariance.copy(), spread.scales.copy()
+    mean[woken], scales[woken] = fresh.mean, fresh.scales
+    if covariance.ndim == 2:
+        covariance[woken] = covariance[:, woken] = 0
+    covariance[(woken,) * covariance.ndim] = fresh.covariance
+    return Spread(mean, covariance, scales, spread.unit, spread.varies | woken)
 
 
 def _width(column: Array, weights: Array) -> float:

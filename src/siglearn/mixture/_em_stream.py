@@ -67,7 +67,7 @@ def learn(
     statistics = average.statistics.times((1 - rate) * memory / average.memory).merge(
         family.expect(parameters, block).times(rate * memory / size)
     )
-    repairs = Repairs(block, np.random.default_rng([batch.seed, average.n_rows]))
+    repairs = Repairs(block, np.random.default_rng([batch.seed, average.n_rows]), revives=True)
     faulty = family.faulty(statistics, parameters, repairs)
     after = family.maximize(statistics, parameters)
     if faulty.any():

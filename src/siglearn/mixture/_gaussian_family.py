@@ -23,6 +23,7 @@ EMPTY = 1e-3
 
 MAX_RESETS = 10
 
+_VOLUME = 0.25  # of a component that is reset, over that of the others
 _OUTLYING = 1e-9  # the tail of a Gaussian beyond which it cannot have given a row
 
 
@@ -196,7 +197,9 @@ class GaussianFamily(Family[Gaussians]):
             if collapsed.any() and self.on_collapse == "reset":
                 collapsed &= _within_reach(parameters, ~starved & (parameters.weights > 0))
             faulty |= collapsed
-        return faulty & (parameters.weights > 0)
+        return faulty & (
+            (parameters.weights > 0) | (repairs.revives and self.on_collapse == "reset")
+        )
 
     def repair(self, parameters: Gaussians, faulty: Array, repairs: Repairs) -> Gaussians:
         weights = np.where(faulty, 0, parameters.weights)
@@ -208,8 +211,14 @@ class GaussianFamily(Family[Gaussians]):
         drawn = random_centers(X, min(n, len(X)), repairs.rng, repairs.rows.weights)
         means[faulty] = np.resize(drawn, (n, X.shape[1]))
         if self.covariance_type != "tied":
-            covariances[faulty] = np.tensordot(weights, covariances, 1)
-        weights[faulty] = 1 / len(weights)
+            # As wide as one that spans two clusters, it would merge with it and part neither.
+            covariances[faulty] = _VOLUME ** (2 / X.shape[1]) * np.tensordot(
+                weights, covariances, 1
+            )
+            covariances = self._bounded(covariances) if self.ridge is None else covariances
+        for k in np.flatnonzero(faulty):  # a copy of another would never part from it
+            is_new = (np.square(means[weights > 0] - means[k]) > self.spread.floor).any(axis=1)
+            weights[k] = is_new.all() / len(weights)
         return Gaussians(weights / weights.sum(), means, covariances)
 
     def recentered(self, statistics: Statistics, before: Gaussians, after: Gaussians) -> Statistics:
@@ -238,7 +247,7 @@ class GaussianFamily(Family[Gaussians]):
         if self.covariance_type != "spherical":
             return floor
         # A constant column has no scale of its own, and must not set that of the others.
-        varies = self.spread.covariance > self.spread.floor
+        varies = self.spread.varies
         return np.full_like(floor, floor[varies].mean() if varies.any() else floor.mean())
 
     def _bounded(self, covariances: Array) -> Array:
