@@ -117,13 +117,6 @@ def paired_rows(rows: Array, paired: bool) -> Array:
     return rows.view(rows.real.dtype)
 
 
-def frozen(array: Array) -> Array:
-    """A contiguous, read-only view in double precision, so that all inputs share compiled code."""
-    view = np.ascontiguousarray(array, np.float64).view()
-    view.flags.writeable = False
-    return view
-
-
 def check_shapes(**stored: tuple[Any, tuple[int, ...]]) -> None:
     """Hold the arrays of a model file to the shapes that they must have."""
     for name, (value, shape) in stored.items():

@@ -4,8 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from siglearn.classify._base import frozen
 from siglearn.classify._mergeable import spread_out
+from siglearn.core.arrays import frozen
 from siglearn.core.classifier import Labelled
 from siglearn.core.compiled import compiled
 from siglearn.core.typing import Array

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from siglearn.classify._base import check_shapes, paired_rows
 from siglearn.classify._quadratic import Covariances, fit_quadratic, rounding_of
 from siglearn.classify._scatter import ClassMoments
-from siglearn.classify._search import NeighborSearch
 from siglearn.core.classifier import Classifier, Labelled, encode_labels
 from siglearn.core.compiled import compiled
 from siglearn.core.errors import InputError
@@ -17,6 +16,7 @@ from siglearn.core.parameters import check_choice, check_integer
 from siglearn.core.tables import check_rows, check_values
 from siglearn.core.threads import threads
 from siglearn.core.typing import Array
+from siglearn.stats._neighbor_search import NeighborSearch
 from siglearn.stats._summary import triangularize
 
 _MOST_TRIED = 50

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
-from siglearn.classify._base import check_shapes, frozen, real_rows
+from siglearn.classify._base import check_shapes, real_rows
+from siglearn.core.arrays import frozen
 from siglearn.core.classifier import Classifier, check_labels, codes_of, encode_labels
 from siglearn.core.compiled import compiled
 from siglearn.core.errors import InputError

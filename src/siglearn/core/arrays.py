@@ -98,6 +98,13 @@ def double_of(dtype: np.dtype) -> np.dtype:
     return np.promote_types(dtype, np.float64)
 
 
+def frozen(array: Array) -> Array:
+    """A contiguous, read-only view in double precision, so that all inputs share compiled code."""
+    view = np.ascontiguousarray(array, np.float64).view()
+    view.flags.writeable = False
+    return view
+
+
 def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
     """Zeros that start on a cache line, so that no vector load or store straddles two.
 

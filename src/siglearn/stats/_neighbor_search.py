@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from sklearn.neighbors import NearestNeighbors
 
-from siglearn.classify._base import frozen
+from siglearn.core.arrays import frozen
 from siglearn.core.compiled import compiled
 from siglearn.core.errors import InputError
 from siglearn.core.threads import threads
