@@ -9,6 +9,13 @@ from siglearn import tasks
 from siglearn.adaptive import NLMS, RLS
 from siglearn.tasks._models import find_class
 
+_LINEAR_CLASSIFIERS = (
+    "FisherDiscriminant",
+    "LogisticRegression",
+    "MinimumRiskClassifier",
+    "Perceptron",
+)
+
 
 def survey(n=200, seed=0):
     """A linear target of two numbers, in very different units, and a label."""
@@ -30,6 +37,15 @@ def system(n=600, seed=0):
     """The input and the noisy output of a short FIR filter."""
     u, noise = np.random.default_rng(seed).standard_normal((2, n))
     return pd.DataFrame({"u": u, "y": lfilter([0.8, -0.4, 0.2], 1, u) + 0.01 * noise})
+
+
+def groups(n=300, seed=0):
+    """Three clusters, in columns of very different units."""
+    rng = np.random.default_rng(seed)
+    own = rng.integers(0, 3, n)
+    points = np.array([[0, 0], [8, 0], [9, 8]])[own] + rng.standard_normal((n, 2))
+    columns = {"mass": 5000 + 100 * points[:, 0], "width": points[:, 1] / 1000}
+    return pd.DataFrame(columns | {"group": np.array(["ash", "elm", "oak"])[own]})
 
 
 def write(frame, path="t.csv"):
@@ -73,6 +89,12 @@ def suited_to(name):
             {"y": level + (frame["u"] > 0 if name[0] == "C" else 0.5 * frame["u"])}
         )
         parameters = {"random_state": 0}
+    elif name in ("KMeans", "KMedoids") or name.endswith(("Mixture", "Density")):
+        frame = groups(600).drop(columns="group")
+        frame = 1 * (frame > frame.mean()) if name == "BernoulliMixture" else frame
+    elif name in _LINEAR_CLASSIFIERS:
+        frame["y"] = np.where(frame["u"] > 0, 3, 10)
+        frame = frame[abs(frame["u"]) > 0.1]
     elif name == "OnlineClassifier":
         frame = frame[["u"]].assign(v=frame["u"].shift(fill_value=0), y=3 + 7 * (frame["y"] > 0))
     elif is_classifier(find_class(name)()):

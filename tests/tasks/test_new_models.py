@@ -47,7 +47,7 @@ def test_a_classifier_writes_labels_and_probabilities(labels):
     result = fit("nearestmean", frame, report="r.html")
     assert (result.metric, result.baseline) == ("accuracy", "the commonest label")
     assert result.score > 0.9 > 0.7 > result.baseline_score
-    assert "Truly" in Path("r.html").read_text(encoding="utf-8")
+    assert "Confusions" in Path("r.html").read_text(encoding="utf-8")
     frame.loc[5, "depth"] = None
     found = answers(frame)
     assert found.loc[5].isna().all()

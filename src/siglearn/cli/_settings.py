@@ -1,4 +1,4 @@
-"""Reading the values of ``--set``, which are parsed and never run."""
+"""Reading the values of ``--set`` and ``--models``, which are parsed and never run."""
 
 import ast
 import operator
@@ -31,6 +31,22 @@ def parse_settings(settings: list[str] | None) -> dict[str, Any]:
                 raise InputError(f"Cannot read --set {setting!r}: {error}.") from None
             parameters[name] = text
     return parameters
+
+
+def parse_models(options: list[str]) -> list[Any]:
+    """Read lists of models, each a name or a class with its arguments: ``Ridge,SVR(C=10)``."""
+    models = []
+    for text in options:
+        if "(" not in text:
+            models += [name.strip() for name in text.split(",") if name.strip()]
+            continue
+        try:
+            models += _value(ast.parse(f"[{text}]", mode="eval").body)
+        except InputError:
+            raise
+        except (MemoryError, RecursionError, SyntaxError, TypeError, ValueError) as error:
+            raise InputError(f"Cannot read --models {text!r}: {error}.") from None
+    return models
 
 
 def _function(node: ast.expr) -> Any:

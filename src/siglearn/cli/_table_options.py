@@ -27,6 +27,20 @@ Header = Annotated[
 CsvOutput = Annotated[
     str, typer.Option("-o", "--output", metavar="OUT.csv", help="A file, or - for standard output.")
 ]
+Target = Annotated[str | None, option("COL", "What to predict. By default the last.")]
+Columns = Annotated[
+    list[str] | None, option("A,B", "The inputs. By default every other useful column.")
+]
+Categories = Annotated[list[str] | None, option("A,B", "Columns to take as labels.")]
+Lags = Annotated[int, option("N", "Also use the N rows before, the target's too.")]
+Scale = Annotated[
+    bool | None,
+    typer.Option("--scale/--no-scale", help="Standardise inputs. By default, if it matters."),
+]
+DropMissing = Annotated[
+    bool, typer.Option("--drop-missing", help="Leave out rows with missing values.")
+]
+TimeFormat = Annotated[str | None, option("FORMAT", "Of dates, such as %d/%m/%Y.")]
 Keep = Annotated[list[str] | None, option("A,B", "Columns to copy to the output.")]
 
 

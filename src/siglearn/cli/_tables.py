@@ -10,14 +10,20 @@ import typer
 from siglearn import tasks
 from siglearn.cli._settings import parse_settings
 from siglearn.cli._table_options import (
+    Categories,
+    Columns,
     CsvOutput,
     Decimal,
+    DropMissing,
     Encoding,
     Header,
     Keep,
+    Lags,
+    Scale,
     Separator,
     SkipRows,
     Table,
+    Target,
     check_json,
     option,
     show_beside_csv,
@@ -32,25 +38,18 @@ def fit(
     output: Annotated[
         str, typer.Option("-o", "--output", metavar="MODEL.npz", help="The model file to write.")
     ],
-    target: Annotated[str | None, option("COL", "What to predict. By default the last.")] = None,
-    columns: Annotated[
-        list[str] | None, option("A,B", "The inputs. By default every other useful column.")
-    ] = None,
-    categories: Annotated[list[str] | None, option("A,B", "Columns to take as labels.")] = None,
+    target: Target = None,
+    columns: Columns = None,
+    categories: Categories = None,
     settings: Settings = None,
-    lags: Annotated[int, option("N", "Also use the N rows before, the target's too.")] = 0,
-    scale: Annotated[
-        bool | None,
-        typer.Option("--scale/--no-scale", help="Standardise inputs. By default, if it matters."),
-    ] = None,
-    drop_missing: Annotated[
-        bool, typer.Option("--drop-missing", help="Leave out rows with missing values.")
-    ] = False,
+    lags: Lags = 0,
+    scale: Scale = None,
+    drop_missing: DropMissing = False,
     test_size: Annotated[float, option("SHARE", "Of the rows, to hold out for the score.")] = 0.2,
     split: Annotated[
         str | None, option("random|time", "Hold out any rows, or the last (for a signal).")
     ] = None,
-    seed: Annotated[int, option("N", "For a random split.")] = 0,
+    seed: Annotated[int, option("N", "For the split, and a model that draws at random.")] = 0,
     separator: Separator = None,
     decimal: Decimal = ".",
     encoding: Encoding = "utf-8",

@@ -14,6 +14,7 @@ from siglearn.cli._table_options import (
     Separator,
     SkipRows,
     Table,
+    TimeFormat,
     check_json,
     option,
     show_beside_csv,
@@ -31,7 +32,7 @@ def track(
     time: Annotated[
         str | None, option("COL", "Numbers or dates; none for even steps. By default it is found.")
     ] = None,
-    time_format: Annotated[str | None, option("FORMAT", "Of dates, such as %d/%m/%Y.")] = None,
+    time_format: TimeFormat = None,
     model: Annotated[
         Any,
         typer.Option(

@@ -49,14 +49,16 @@ class Chunk:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def part(self, start: int, stop: int) -> Self:
-        """Some of the rows."""
-        rows = slice(start, stop)
+    def part(self, rows: slice | Array) -> Self:
+        """Some of the rows, or all of them in another order."""
         columns = {
             name: Column(numbers[rows], None if words is None else words[rows])
             for name, (numbers, words) in self.columns.items()
         }
-        verbatim = {name: cells[rows] for name, cells in self.verbatim.items()}
+        verbatim = {
+            name: cells[rows] if isinstance(rows, slice) else [cells[i] for i in rows]
+            for name, cells in self.verbatim.items()
+        }
         return replace(self, rows=self.rows[rows], columns=columns, verbatim=verbatim)
 
     def numbers(self, name: str, remedy: str = "") -> Array:

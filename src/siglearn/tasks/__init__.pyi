@@ -1,5 +1,6 @@
 from ._apply import apply as apply
 from ._cancel import cancel as cancel
+from ._compare import compare as compare
 from ._demo import demo as demo
 from ._fit import fit as fit
 from ._models import models as models

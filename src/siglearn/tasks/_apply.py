@@ -22,7 +22,14 @@ from siglearn.io._text_table import TextFormat
 from siglearn.io._write_table import csv_output, write_rows
 from siglearn.tasks._apply_result import ApplyResult, Tally
 from siglearn.tasks._notes import warnings_as_notes
-from siglearn.tasks._runners import Answers, ForecastRunner, count, is_supervised, runner_for
+from siglearn.tasks._runners import (
+    Answers,
+    ForecastRunner,
+    count,
+    is_clusterer,
+    is_supervised,
+    runner_for,
+)
 from siglearn.tasks._table_model import TableModel
 
 _CHUNK_VALUES = 2**21
@@ -102,6 +109,7 @@ def apply(
             )
         kept = list(dict.fromkeys(map(opened.find, as_names(keep))))
         writer = _Writer(file, kept, Tally(fitted))
+        draws_inputs = report is not None and is_clusterer(fitted.model)
         for chunk, X, y, past in _encoded(fitted, opened, names, kept, update, piped):
             answers = runner.push(*fitted._standardize(X, y), learn=update)
             if update and fitted.lags:
@@ -109,7 +117,7 @@ def apply(
             if update and piped:
                 save(stored, model)
             writer.queue(chunk, y)
-            writer.write(fitted._restore(answers))
+            writer.write(fitted._restore(answers), X if draws_inputs else None)
             progress("Predicting", opened.done)
         if rest := runner.finish():
             writer.write(fitted._restore(rest))
@@ -197,12 +205,12 @@ def _encoded(
     size = max(_CHUNK_VALUES // len(fitted._terms()), 1)
     for whole in table.chunks(list(names.values()), [*kept, *labelled]):
         for start in range(0, len(whole), size):
-            chunk, fault = whole.part(start, start + size), None
+            chunk, fault = whole.part(slice(start, start + size)), None
             while len(chunk):
                 try:
                     X, y, past = fitted._encode(chunk, names, past)
                 except CellError as error:
-                    chunk, fault = chunk.part(0, error.index if piped else 0), error
+                    chunk, fault = chunk.part(slice(error.index if piped else 0)), error
                 else:
                     yield chunk, X, y, past
                     break
@@ -224,7 +232,7 @@ class _Writer:
         for name, cells in self._cells.items():
             cells += chunk.verbatim[name]
 
-    def write(self, answers: Answers) -> None:
+    def write(self, answers: Answers, X: Array | None = None) -> None:
         if not self.header:
             if twice := sorted(self._cells.keys() & answers.keys()):
                 raise InputError(f"--keep {twice[0]!r} would give two columns of that name.")
@@ -232,6 +240,6 @@ class _Writer:
             write_rows(self._file, [[name] for name in self.header])
         n = count(answers)
         write_rows(self._file, [*(cells[:n] for cells in self._cells.values()), *answers.values()])
-        self.tally.add(answers, self._y[:n])
+        self.tally.add(answers, self._y[:n], X)
         self._cells = {name: cells[n:] for name, cells in self._cells.items()}
         self._y = self._y[n:]

@@ -68,15 +68,16 @@ class Tally:
         self._n_rows = self._n_empty = self._n_scored = 0
         self._total, self._stride = 0.0, 1
 
-    def add(self, answers: Answers, y: Array) -> None:
-        """Count the next rows."""
+    def add(self, answers: Answers, y: Array, X: Array | None = None) -> None:
+        """Count the next rows. Their inputs, if given, join the sample."""
         first, terms = next(iter(answers.values())), score_terms(self.fitted, answers, y)
         self._n_empty += int(np.sum(np.isnan(first) if first.dtype.kind in "fc" else first == ""))
         self._n_scored += int(np.sum(~np.isnan(terms)))
         self._total += np.nansum(terms)
         rows = self._n_rows + np.arange(len(y))
         self._n_rows += len(y)
-        sample = join_answers([self.sample, answers | {"rows": rows, "y": y}])
+        seen = {"rows": rows, "y": y} | ({} if X is None else {"inputs": X})
+        sample = join_answers([self.sample, answers | seen])
         while self._n_rows > self._stride * _SAMPLE_ROWS:
             self._stride *= 2
         kept = sample["rows"] % self._stride == 0

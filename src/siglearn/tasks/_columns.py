@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -14,11 +14,25 @@ from siglearn.io._cells import fold_label
 from siglearn.io._read_table import all_columns
 from siglearn.io._table import Chunk, Table, fold, listing
 from siglearn.io._times import CLOCK_NAMES, run_backwards
-from siglearn.tasks._runners import ForecastRunner, is_supervised, runner_for
+from siglearn.tasks._runners import (
+    ForecastRunner,
+    is_binary,
+    is_clusterer,
+    is_supervised,
+    runner_for,
+)
 from siglearn.tasks._table_model import TableModel
 
 _MAX_LABELS = 1000
 _COUNTERS = {"#", "id", "idx", "index", "no", "no.", "nr", "row", "rowid"}
+
+
+class Offer(NamedTuple):
+    """The columns that may be inputs, whether the user named them, and which of them are labels."""
+
+    names: Sequence[str]
+    chosen: bool
+    labelled: set[str]
 
 
 def choose_columns(
@@ -50,7 +64,7 @@ def choose_columns(
     if given is not None and target in given:
         raise InputError(f"{target!r} is the target, so it cannot be among --columns too.")
     if target is None and is_supervised(model):
-        target = _default_target(table, given)
+        target = default_target(table, given)
 
     candidates = [n for n in all_columns(table) if n != target] if given is None else given
     targets = [] if target is None else [target]
@@ -58,27 +72,11 @@ def choose_columns(
         [*candidates, *targets], progress, [*labelled, *targets * is_classifier(model)]
     )
     in_time = bool(lags or runner.takes_signals)
-    inputs: list[str] = []
-    known: dict[str, list[str]] = {}
-    for column in candidates:
-        chosen = given is not None or column in labelled
-        kind = "labels" if column in labelled else chunk.columns[column].kind()
-        labels: list[str] = []
-        merged = None
-        if kind == "labels":
-            labels, merged = _distinct_labels(chunk, column, column in labelled)
-        reason = _reason_to_omit(table, chunk, column, kind, labels, in_time)
-        if reason and not chosen:
-            table.notes.append(f"The column {column!r} was left out: it {reason}.")
-            continue
-        if kind in ("dates", "nothing") or len(labels) > _MAX_LABELS or len(labels) == 1:
-            raise InputError(f"The column {column!r} cannot be an input: it {reason}.")
-        if kind == "numbers" and not chosen and fold(column) in CLOCK_NAMES - {"t"}:
-            table.notes.append(f"The column {column!r} is used as numbers, not as dates.")
-        inputs.append(column)
-        known |= {column: labels} if labels else {}
-        table.notes += filter(None, [merged])
-
+    offered = Offer(candidates, given is not None, labelled)
+    takes_labels = supervised or get_tags(model).input_tags.string or is_binary(model)
+    inputs, known = choose_inputs(
+        table, chunk, offered, in_time, not is_clusterer(model) or takes_labels
+    )
     if single and len(inputs) != 1:
         raise InputError(
             f"{name} takes one column, and {table.source} has {listing(table.names)}. Choose it "
@@ -89,11 +87,16 @@ def choose_columns(
             f"{table.source} has no column left for {name} to learn from. Name some with --columns "
             "or, to predict a signal from its own past, pass --lags."
         )
-    if known and not is_supervised(model) and not get_tags(model).input_tags.string:
+    if is_binary(model) and (many := [column for column in known if len(known[column]) > 2]):
+        raise InputError(
+            f"{name} takes columns of two values, but {many[0]!r} has {listing(known[many[0]], 3)}. "
+            "Choose its --columns."
+        )
+    if not takes_labels:
         for column in known:
             chunk.numbers(column, f"{name} takes no labels; choose its --columns.")
     if target is not None and (is_classifier(model) or chunk.columns[target].kind() == "labels"):
-        known[target], merged = _distinct_labels(chunk, target, target in labelled)
+        known[target], merged = distinct_labels(chunk, target, target in labelled)
         table.notes += filter(None, [merged])
         if not is_classifier(model):
             if getattr(model, "family", None) != "bernoulli" or len(known[target]) != 2:
@@ -106,7 +109,37 @@ def choose_columns(
     return TableModel(model, inputs, target, categories=known, lags=lags), chunk
 
 
-def _default_target(table: Table, inputs: list[str] | None) -> str:
+def choose_inputs(
+    table: Table, chunk: Chunk, offer: Offer, in_time: bool, takes_labels: bool = True
+) -> tuple[list[str], dict[str, list[str]]]:
+    """The columns that can be inputs, and the labels of those that have any."""
+    inputs: list[str] = []
+    known: dict[str, list[str]] = {}
+    for column in offer.names:
+        chosen = offer.chosen or column in offer.labelled
+        kind = "labels" if column in offer.labelled else chunk.columns[column].kind()
+        labels: list[str] = []
+        merged = None
+        if kind == "labels":
+            labels, merged = distinct_labels(chunk, column, column in offer.labelled)
+        reason = _reason_to_omit(table, chunk, column, kind, labels, in_time)
+        if labels and not takes_labels:
+            reason = reason or "holds labels, which this model does not take"
+        if reason and not chosen:
+            table.notes.append(f"The column {column!r} was left out: it {reason}.")
+            continue
+        if kind in ("dates", "nothing") or len(labels) > _MAX_LABELS or len(labels) == 1:
+            raise InputError(f"The column {column!r} cannot be an input: it {reason}.")
+        if kind == "numbers" and not chosen and fold(column) in CLOCK_NAMES - {"t"}:
+            table.notes.append(f"The column {column!r} is used as numbers, not as dates.")
+        inputs.append(column)
+        known |= {column: labels} if labels else {}
+        table.notes += filter(None, [merged])
+    return inputs, known
+
+
+def default_target(table: Table, inputs: list[str] | None) -> str:
+    """The last column that has a name and is no input."""
     free = [name for name in all_columns(table) if name not in [*table.unnamed, *(inputs or ())]]
     if not free:
         raise InputError(f"{table.source} has no column left to be the target. Pass --target.")
@@ -115,7 +148,7 @@ def _default_target(table: Table, inputs: list[str] | None) -> str:
     return free[-1]
 
 
-def _distinct_labels(chunk: Chunk, name: str, exact: bool) -> tuple[list[str], str | None]:
+def distinct_labels(chunk: Chunk, name: str, exact: bool) -> tuple[list[str], str | None]:
     """Each label in its commonest spelling, and a note if any had others."""
     spellings: dict[str, list[str]] = {}
     for label, _ in Counter(chunk.labels(name).tolist()).most_common():

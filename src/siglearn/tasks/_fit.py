@@ -5,13 +5,12 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import (
     check_choice,
     check_flag,
-    check_integer,
     check_number,
     check_random_state,
 )
@@ -20,19 +19,29 @@ from siglearn.core.typing import Array, FilePath, Seed
 from siglearn.io._model_file import save
 from siglearn.io._output import atomic_output, check_distinct
 from siglearn.io._read_table import as_names, open_table
-from siglearn.io._table import Chunk, listing
 from siglearn.io._text_table import TextFormat
+from siglearn.tasks._clusters import choose_count, count_parameter, describe_clusters
 from siglearn.tasks._columns import choose_columns
-from siglearn.tasks._fit_result import FitResult, HeldOut, describe_fit
+from siglearn.tasks._fit_result import FitResult, describe_fit
 from siglearn.tasks._models import make_model
 from siglearn.tasks._notes import warnings_as_notes
-from siglearn.tasks._runners import has_gap, runner_for
-from siglearn.tasks._scores import baseline, metric_for, score_terms
-from siglearn.tasks._table_model import TableModel
+from siglearn.tasks._runners import is_clusterer, runner_for
+from siglearn.tasks._scores import metric_for
+from siglearn.tasks._training import (
+    check_classes,
+    check_lags,
+    choose_scaling,
+    encode_for,
+    hold_out,
+    lone_labels,
+    model_seed,
+    omits_gaps,
+    seed_model,
+    train_copy,
+    usable_rows,
+)
 
 _FEWEST_TO_SPLIT = 10
-_MAX_LAGS = 10_000
-_MANY_CLASSES = 20
 _FEW_STEPS = 5000
 
 
@@ -72,7 +81,8 @@ def fit(
     categories : sequence of str
         Columns to take as labels just as they are spelled, even if they hold numbers.
     parameters : mapping or None
-        Parameters of the model.
+        Parameters of the model. If a clusterer is given by name and these do not say how many
+        clusters it has, that is chosen from the table.
     lags : int
         Also give the model this many earlier rows of the target and of each numeric input.
     scale : bool or None
@@ -84,7 +94,7 @@ def fit(
     split : {"random", "time", None}
         Which rows those are: any, or the last. None is the last for a signal.
     random_state : int, Generator, RandomState or None
-        For a random split.
+        For a random split, and for a model that draws at random and has no seed of its own.
     report : path or None
         Where to write a self-contained HTML report.
     progress : callable
@@ -107,12 +117,12 @@ def fit(
     (True, 'the previous value')
     """
     template = make_model(model, parameters or {})
-    if check_integer("--lags", lags, minimum=0) > _MAX_LAGS:
-        raise InputError(f"--lags may be at most {_MAX_LAGS:,}, but is {lags:,}.")
+    check_lags(lags)
     test_size = check_number("--test-size", test_size, "[0, 1)")
     split = _choose_split(template, split, lags)
-    scale = _choose_scaling(template, scale)
+    scale = choose_scaling(template, scale)
     rng = check_random_state(random_state)
+    seed_model(template, model_seed(random_state, rng))
     if output == "-":
         raise InputError("A model cannot go to standard output. Pass -o MODEL.npz.")
     check_distinct([output] if report is None else [output, report], [table])
@@ -126,39 +136,40 @@ def fit(
                 template, opened, target, wanted, as_names(categories), lags, progress
             )
         notes = opened.notes
-        _check_classes(plan, len(chunk))
-        # Under a penalty, dropping a label would make the answer depend on which one is first.
-        unpenalized = not template._prefers_standard_inputs or np.array_equal(
-            getattr(template, "alpha", 1), 0
-        )
-        plan.drop_first = unpenalized and getattr(template, "fit_intercept", False) is True
-        X, y, past = plan._encode(chunk, {name: name for name in chunk.columns})
-        skips = check_flag("drop_missing", drop_missing) or _omits_gaps(template)
-        usable = _usable_rows(plan, chunk, X, y, skips, notes)
+        check_classes(plan, len(chunk))
+        X, y, past = encode_for(plan, chunk)
+        skips = check_flag("drop_missing", drop_missing) or omits_gaps(template)
+        usable = usable_rows(plan, chunk, X, y, skips, plan._runner().takes_gaps, notes)
         del chunk
-        notes += _unit_advice(template, y) + _lone_labels(plan, y)
+        notes += _unit_advice(template, y) + lone_labels(plan, y)
         notes += _suit_passes(plan.model, y[usable], parameters or {})
+        search = None
+        if isinstance(model, str) and _lacks_count(plan.model, parameters or {}):
+            search = choose_count(plan, X[usable], scale, notes, progress)
 
         with warnings_as_notes(notes):
             progress("Fitting", 0)
-            fitted, errors = _train(plan, X, y, scale)
+            fitted, errors = train_copy(plan, X, y, scale)
             fitted.history = past if lags else None
             progress("Fitting", 0.5)
             held_out = None
             if test_size and metric_for(fitted):
                 try:
                     train, test = _split(usable, test_size, split, rng)
-                    held_out = _hold_out(plan, X, y, scale, train, test, split)
+                    blind = train_copy(plan, X[train], y[train], scale)[0]
+                    held_out = hold_out(blind, X, y, train, test, split)
                 except InputError as error:
                     notes.append(f"There is no held-out score. {error}")
+            clusters = describe_clusters(fitted, X[usable]) if is_clusterer(template) else []
         files = opened.source, str(output), None if report is None else str(report)
-        result = describe_fit(fitted, files, scale, len(y), len(usable), held_out, notes)
+        result = describe_fit(fitted, files, scale, len(y), len(usable), held_out, clusters, notes)
         save(fitted, model_file)
         if report_file is not None:
             from siglearn.tasks._table_report import render_fit  # Matplotlib is slow to import
 
             progress("Drawing the report", 0)
-            report_file.write_text(render_fit(result, fitted, X, y, held_out, errors), "utf-8")
+            page = render_fit(result, fitted, X, y, held_out, errors, search)
+            report_file.write_text(page, "utf-8")
     return result
 
 
@@ -169,35 +180,10 @@ def _choose_split(model: Any, split: str | None, lags: int) -> str:
     return split or ("time" if lags or signals else "random")
 
 
-def _choose_scaling(model: Any, scale: bool | None) -> bool:
-    if scale is None:
-        # A constraint or a bound is written in the units of the table.
-        bound = any(getattr(model, name, None) is not None for name in ("constraint", "radius"))
-        return model._prefers_standard_inputs and not bound
-    if check_flag("scale", scale) and not model.__sklearn_tags__().input_tags.two_d_array:
-        raise InputError(f"{type(model).__name__} takes its column as it is. Drop --scale.")
-    return scale
-
-
-def _check_classes(plan: TableModel, n_rows: int) -> None:
-    n_labels = len(plan._labels(plan.target))
-    if is_classifier(plan.model) and n_labels > max(_MANY_CLASSES, n_rows / 2):
-        raise InputError(
-            f"The target {plan.target!r} has {n_labels:,} labels in {n_rows:,} rows, too many to "
-            f"be classes for {type(plan.model).__name__}. Choose another --target, or a regressor."
-        )
-
-
-def _lone_labels(plan: TableModel, y: Array) -> list[str]:
-    """A class of one row is often a slip of the keyboard."""
-    if not is_classifier(plan.model):
-        return []
-    counts, labels = np.bincount(y[~np.isnan(y)].astype(int)), plan._labels(plan.target)
-    if not (lone := [labels[code] for code, n in enumerate(counts) if n == 1]):
-        return []
-    return [
-        f"In the target {plan.target!r}, check the label(s) of one row only: {listing(lone, 3)}."
-    ]
+def _lacks_count(model: Any, given: Mapping[str, Any]) -> bool:
+    """Whether neither the number of clusters nor a start that implies it was given."""
+    starts = [v for name, v in given.items() if name.endswith("init") and np.ndim(v)]
+    return count_parameter(model) not in (None, *given) and not starts
 
 
 def _unit_advice(model: Any, y: Array) -> list[str]:
@@ -228,63 +214,6 @@ def _suit_passes(model: Any, y: Array, given: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def _omits_gaps(model: Any) -> bool:
-    return getattr(model, "nan_policy", None) == "omit"
-
-
-def _usable_rows(
-    plan: TableModel, chunk: Chunk, X: Array, y: Array, skips: bool, notes: list[str]
-) -> Array:
-    """The rows that are whole. Any other is refused or, if that was asked for, counted."""
-    takes_gaps = plan._runner().takes_gaps
-    needed = [*([] if takes_gaps else plan.inputs), *([plan.target] if plan.target else [])]
-    firsts = {}
-    for name in needed:
-        column = chunk.columns[name]
-        if (empty := np.isnan(column.numbers) & (column.all_words() == "")).any():
-            firsts[name] = int(empty.argmax())
-    gaps = np.zeros(len(y), bool) if takes_gaps else has_gap(X)
-    usable = np.flatnonzero(~(gaps | np.isnan(y) if plan.target else gaps))
-    if firsts:
-        name = min(firsts, key=firsts.__getitem__)
-        if not skips:
-            remedy = "Fill it in, or pass --drop-missing to leave out such rows."
-            raise chunk.error(firsts[name], name, f"the value is missing. {remedy}")
-        notes.append(
-            f"{len(y) - plan.lags - len(usable):,} row(s) were left out for missing values. The "
-            f"first is in row {chunk.rows[firsts[name]]}, column {name!r}."
-        )
-    if not len(usable):
-        lags = f" with --lags {plan.lags}" if plan.lags else ""
-        raise InputError(f"None of the {len(y):,} row(s) of {chunk.source} is whole{lags}.")
-    return usable
-
-
-def _train(plan: TableModel, X: Array, y: Array, scale: bool) -> tuple[TableModel, Array | None]:
-    """A fitted copy of the plan, scaled by these rows alone; and any errors made while learning."""
-    fitted = clone(plan)
-    if scale:
-        own = fitted.model.get_params()
-        seen = X[~np.isnan(X).all(axis=1)]
-        spread = np.nanstd(seen, axis=0)
-        mean = np.nanmean(seen, axis=0)
-        if own.get("fit_intercept", True):
-            fitted.center = mean
-        else:
-            spread = np.hypot(spread, abs(mean))
-        # A constant column has a spread of rounding errors, which must not be blown up.
-        fitted.scale = np.where(spread > 1e-14 * abs(mean), spread, np.where(mean, abs(mean), 1))
-        anchored = is_classifier(fitted.model) or {"fit_intercept", "constellation"} & own.keys()
-        # An intercept that is learned by steps would take many of them to reach a distant mean.
-        stepwise = "n_passes" in own and own["fit_intercept"] and not is_classifier(fitted.model)
-        if fitted.target is not None and (stepwise or not anchored):
-            fitted.target_center = np.nanmean(y).item()
-            fitted.constant = (
-                getattr(fitted.model, "_takes_rows", False) and own.get("constraint") is None
-            )
-    return fitted, fitted._runner().train(*fitted._standardize(X, y))
-
-
 def _split(
     usable: Array, test_size: float, split: str, rng: np.random.Generator
 ) -> tuple[Array, Array]:
@@ -294,23 +223,3 @@ def _split(
     order = usable if split == "time" else rng.permutation(usable)
     train, test = np.sort(order[:-n_test]), np.sort(order[-n_test:])
     return np.arange(test[0]) if split == "time" else train, test
-
-
-def _hold_out(
-    plan: TableModel, X: Array, y: Array, scale: bool, train: Array, test: Array, split: str
-) -> HeldOut:
-    fitted = _train(plan, X[train], y[train], scale)[0]
-    fitted._runner().expect(X[test])
-    if fitted._runner().takes_signals:  # it needs the rows around the test rows too
-        answers = {name: values[test] for name, values in fitted._answer(X, y).items()}
-    else:
-        answers = fitted._answer(X[test], y[test])
-    terms, metric = score_terms(fitted, answers, y[test]), metric_for(fitted)
-    scored = ~np.isnan(terms)
-    if metric is None or not scored.any():
-        raise InputError("Missing values bear on every test row.")
-    test, answers = test[scored], {name: values[scored] for name, values in answers.items()}
-    trivial = baseline(fitted, X, y, train, test, split == "time")
-    return HeldOut(
-        split, test, y[test], answers, metric, metric.finish(terms[scored].mean()), *trivial
-    )

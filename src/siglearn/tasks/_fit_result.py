@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,25 +11,14 @@ from siglearn.core.errors import InputError
 from siglearn.core.typing import Array
 from siglearn.io._table import listing
 from siglearn.tasks._models import plain
-from siglearn.tasks._runners import Answers
-from siglearn.tasks._scores import RMSE, TITLES, Metric
+from siglearn.tasks._runners import is_clusterer
+from siglearn.tasks._scores import RMSE, TITLES
 from siglearn.tasks._table_model import TableModel, is_linear, lagged
+from siglearn.tasks._training import HeldOut
 
 _SHOWN_COEFFICIENTS = 12
+_SHOWN_CLUSTERS, _SHOWN_COLUMNS = 30, 6
 _TEXTS = ("kernel", "terms")
-
-
-class HeldOut(NamedTuple):
-    """The test rows, what a model that never saw them answered, and its score."""
-
-    split: str
-    rows: Array
-    y: Array
-    answers: Answers
-    metric: Metric
-    score: float
-    baseline: str
-    baseline_score: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,11 +37,13 @@ class FitResult:
         The rows read, those that the saved model learned from, and those held out.
     split, metric, score, baseline, baseline_score : str, str, float, str, float
         The held-out score and a trivial one; None if there is none. ``metric`` is ``"rmse"``,
-        ``"accuracy"``, ``"log_density"`` or ``"output_power"``.
+        ``"accuracy"``, ``"log_density"``, ``"distance"`` or ``"output_power"``.
     r_squared : float or None
         Of the held-out predictions.
     coefficients, standard_errors : dict
         In the units of the table, where the model has them. Complex numbers are text.
+    clusters : list of dict
+        Of a clusterer: the ``n_rows`` that each takes, and its ``center`` in the table's units.
     learned : dict
         The model's other small results, such as a searched ``alpha``, on any standardised inputs.
         ``kernel`` and ``terms`` are text.
@@ -81,6 +72,7 @@ class FitResult:
     r_squared: float | None = None
     coefficients: dict[str, Any]
     standard_errors: dict[str, float]
+    clusters: list[dict[str, Any]]
     learned: dict[str, Any]
     notes: list[str]
 
@@ -111,6 +103,8 @@ class FitResult:
             )
         if self.coefficients:
             lines["Weights"] = self._weights()
+        if self.clusters:
+            lines["Clusters"] = self._clusters()
         if self.learned:
             lines["Learned"] = "\n".join(
                 f"{name} = {value if name in _TEXTS else _show_all(np.array(value, complex))}"
@@ -127,6 +121,24 @@ class FitResult:
         if more := len(self.coefficients) - len(names):
             lines.append(f"and {more:,} more, which --json lists")
         return "\n".join(lines)
+
+    def _cluster_table(self) -> list[list[str]]:
+        names = list(self.clusters[0]["center"])[:_SHOWN_COLUMNS]
+        return [["", "rows", *names]] + [
+            [str(k), f"{one['n_rows']:,}", *(show(one["center"][name]) for name in names)]
+            for k, one in enumerate(self.clusters[:_SHOWN_CLUSTERS])
+        ]
+
+    def _clusters(self) -> str:
+        width = len(self.clusters[0]["center"])
+        cut = len(self.clusters) > _SHOWN_CLUSTERS or width > _SHOWN_COLUMNS
+        return aligned(self._cluster_table()) + "\nand more, which --json lists" * cut
+
+
+def aligned(table: list[list[str]]) -> str:
+    """Rows of cells as lines of text."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
 
 
 def show(number: Any) -> str:
@@ -154,6 +166,8 @@ def _learned(fitted: TableModel) -> dict[str, Any]:
     if hasattr(model, "predict_terms"):
         texts["terms"] = ", ".join(np.array(term_names(fitted))[model.support_]) or "none"
     values = {name: np.asarray(getattr(model, f"{name}_", None)) for name in model._shown}
+    if is_clusterer(model):  # its centres are listed already, in the units of the table
+        values = {name: value for name, value in values.items() if not value.ndim}
     small = {k: plain(v) for k, v in values.items() if v.dtype.kind in "iufc" and v.size <= 64}
     return texts | small
 
@@ -165,6 +179,7 @@ def describe_fit(
     n_rows: int,
     n_used: int,
     held_out: HeldOut | None,
+    clusters: list[dict[str, Any]],
     notes: list[str],
 ) -> FitResult:
     """Gather the result, and add to the notes what the fit itself calls for."""
@@ -197,6 +212,7 @@ def describe_fit(
         n_used=n_used,
         coefficients=plain(values),
         standard_errors={name: float(e) for name, e in errors.items() if np.isfinite(e)},
+        clusters=plain(clusters),
         learned=_learned(fitted),
         notes=notes,
         **scores,

@@ -107,7 +107,7 @@ class RowRunner(Runner):
 
     def expect(self, X: Array) -> None:
         """A model of labels would refuse one that is only in the test rows."""
-        if hasattr(self.model, "categories_") and self.can_learn:
+        if get_tags(self.model).input_tags.string and self.can_learn:
             self.model.partial_fit(self._inputs(X), sample_weight=np.zeros(len(X)))
 
     def _examples(self, X: Array, y: Array) -> tuple[Array, ...]:
@@ -149,7 +149,11 @@ class RowRunner(Runner):
         if is_classifier(model) and hasattr(model, "predict_proba"):
             names = (f"probability_{label}" for label in model.classes_)
             answers |= zip(names, model.predict_proba(X).T, strict=True)
-        if hasattr(model, "score_samples"):
+        if is_clusterer(model) and hasattr(model, "predict_proba"):
+            answers |= ((f"probability_{k}", p) for k, p in enumerate(model.predict_proba(X).T))
+        if has_centers(model):
+            answers["distance"] = model.transform(X).min(axis=1)
+        if hasattr(model, "score_samples") and not is_supervised(model):
             answers["log_density"] = model.score_samples(X)
         if not answers:
             features = model.transform(X)
@@ -317,6 +321,21 @@ def runner_for(model: Any, labels: Array | None = None) -> Runner:
 def is_supervised(model: Any) -> bool:
     """Whether a model learns a target from other columns."""
     return is_regressor(model) or is_classifier(model) or hasattr(type(model), "latency")
+
+
+def is_clusterer(model: Any) -> bool:
+    """Whether a model sorts rows into groups that it finds by itself."""
+    return hasattr(model, "fit_predict") and not is_supervised(model)
+
+
+def has_centers(model: Any) -> bool:
+    """Whether a model's ``transform`` is the distance to each of its clusters."""
+    return is_clusterer(model) and hasattr(model, "transform")
+
+
+def is_binary(model: Any) -> bool:
+    """Whether a model is of columns that hold only 0 and 1."""
+    return type(model).__name__ == "BernoulliMixture"
 
 
 def _has_std(model: Any) -> bool:

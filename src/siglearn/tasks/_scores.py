@@ -9,23 +9,25 @@ from sklearn.utils import get_tags
 
 from siglearn.core.sequence import SequenceModel
 from siglearn.core.typing import Array
-from siglearn.tasks._runners import Answers, has_gap
+from siglearn.tasks._runners import Answers, has_centers, is_binary
 from siglearn.tasks._table_model import TableModel
 
 
 class Metric(NamedTuple):
-    """A score: ``finish`` of the mean of a term from each row."""
+    """A score: ``finish`` of the mean of a term from each row. ``sign`` is +1 if more is better."""
 
     key: str
     title: str
+    sign: int
     finish: Callable[[float], float] = float
 
 
-RMSE = Metric("rmse", "RMS error", np.sqrt)
-ACCURACY = Metric("accuracy", "accuracy")
-LOG_DENSITY = Metric("log_density", "mean log density")
-POWER = Metric("output_power", "output power")
-TITLES = {metric.key: metric.title for metric in (RMSE, ACCURACY, LOG_DENSITY, POWER)}
+RMSE = Metric("rmse", "RMS error", -1, np.sqrt)
+ACCURACY = Metric("accuracy", "accuracy", 1)
+LOG_DENSITY = Metric("log_density", "mean log density", 1)
+POWER = Metric("output_power", "output power", -1)
+DISTANCE = Metric("distance", "RMS distance to a centre", -1, np.sqrt)
+TITLES = {metric.key: metric.title for metric in (RMSE, ACCURACY, LOG_DENSITY, POWER, DISTANCE)}
 
 
 def metric_for(fitted: TableModel) -> Metric | None:
@@ -34,6 +36,8 @@ def metric_for(fitted: TableModel) -> Metric | None:
         return ACCURACY if is_classifier(fitted.model) else RMSE
     if hasattr(fitted.model, "score_samples") or isinstance(fitted.model, SequenceModel):
         return LOG_DENSITY
+    if has_centers(fitted.model):
+        return DISTANCE
     return POWER if hasattr(fitted.model, "output_power_") else None
 
 
@@ -42,6 +46,8 @@ def score_terms(fitted: TableModel, answers: Answers, y: Array) -> Array:
     metric = metric_for(fitted)
     if metric is LOG_DENSITY:
         return answers["log_density"]
+    if metric is DISTANCE:
+        return answers["distance"] ** 2
     if metric is ACCURACY:
         labels = np.array(fitted._labels(fitted.target), object)[np.nan_to_num(y).astype(int)]
         unscored = np.isnan(y) | (answers["prediction"] == "")
@@ -51,25 +57,41 @@ def score_terms(fitted: TableModel, answers: Answers, y: Array) -> Array:
     return abs(answers["prediction"] - (y if metric is RMSE else 0)) ** 2
 
 
-def baseline(
+def baselines(
     fitted: TableModel, X: Array, y: Array, train: Array, test: Array, in_time: bool
-) -> tuple[str, float]:
-    """What a model that learns next to nothing would score on the test rows."""
+) -> dict[str, float]:
+    """What models that learn next to nothing would score on the test rows."""
     metric, seen = metric_for(fitted), y[train][~np.isnan(y[train])]
-    if metric is ACCURACY:
-        return "the commonest label", np.mean(y[test] == np.bincount(seen.astype(int)).argmax())
-    if metric is RMSE:
-        errors = {"the training mean": y[test] - seen.mean()}
+    if metric is ACCURACY or metric is RMSE:
+        usual = np.bincount(seen.astype(int)).argmax() if metric is ACCURACY else seen.mean()
+        guesses = {"the commonest label" if metric is ACCURACY else "the training mean": usual}
         if in_time and (fitted.lags or fitted.target in fitted.inputs):
-            errors["the previous value"] = y[test] - y[test - 1]
-        scores = {name: float(np.sqrt(np.mean(abs(e) ** 2))) for name, e in errors.items()}
-        return min(scores.items(), key=lambda item: item[1])
+            guesses["the previous value"] = np.where(np.isnan(y[test - 1]), usual, y[test - 1])
+        return {
+            name: metric.finish(
+                float(np.mean(y[test] == g if metric is ACCURACY else abs(y[test] - g) ** 2))
+            )
+            for name, g in guesses.items()
+        }
     if metric is POWER:
-        return "the mean of the columns", np.mean(abs(X[test].mean(axis=1)) ** 2)
-    whole = X[train][~has_gap(X[train])]
+        return {"the mean of the columns": np.mean(abs(X[test].mean(axis=1)) ** 2)}
     if not get_tags(fitted.model).input_tags.two_d_array or hasattr(fitted.model, "n_symbols"):
         span = np.nanmax(X) - np.nanmin(X) + 1
-        return "equal chances over the range", -np.log(span)
-    variances = np.where(whole.var(axis=0) > 0, whole.var(axis=0), 1)
-    terms = abs(X[test] - whole.mean(axis=0)) ** 2 / variances + np.log(2 * np.pi * variances)
-    return "independent Gaussians", -np.nansum(terms, axis=1).mean() / 2
+        return {"equal chances over the range": -np.log(span)}
+    rows = np.ma.masked_invalid(X[train])
+    mean, variances = rows.mean(axis=0).filled(0), rows.var(axis=0).filled(0)
+    if metric is DISTANCE:
+        squares = abs((X[test] - mean) / fitted.scale) ** 2
+        return {"a single centre": np.sqrt(np.nansum(squares, axis=1).mean())}
+    if is_binary(fitted.model):
+        chance = (rows.sum(axis=0).filled(0) + 1) / (rows.count(axis=0) + 2)
+        terms = np.log(X[test] * chance + (1 - X[test]) * (1 - chance))
+        return {"independent columns": np.nansum(terms, axis=1).mean()}
+    variances = np.where(variances > 0, variances, 1)
+    terms = abs(X[test] - mean) ** 2 / variances + np.log(2 * np.pi * variances)
+    return {"independent Gaussians": -np.nansum(terms, axis=1).mean() / 2}
+
+
+def claimed(probabilities: Array) -> Array:
+    """The probability to calibrate: that of the second of two labels, or else the highest."""
+    return probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities.max(axis=1)

@@ -18,11 +18,12 @@ from siglearn.tasks._runners import Answers, Runner, runner_for
 
 
 class Term(NamedTuple):
-    """A column that the model sees: which value of a row it is, and from how many rows before."""
+    """A column that the model sees: which value of a row, how many rows before, and of what."""
 
     name: str
     place: int
     lag: int
+    source: str
 
 
 class TableModel(Specification):
@@ -36,6 +37,8 @@ class TableModel(Specification):
     target : str or None
     categories : dict of list of str, or None
         The labels of each text column. Each label becomes a column of 0 and 1.
+    coded : list of str
+        The text columns that stay one column instead, of each label's place in its list.
     drop_first : bool
         Leave out the column of each first label, for which the intercept then stands.
     lags : int
@@ -71,6 +74,7 @@ class TableModel(Specification):
         target: str | None = None,
         *,
         categories: Mapping[str, Sequence[str]] | None = None,
+        coded: Sequence[str] = (),
         drop_first: bool = False,
         lags: int = 0,
         center: Any = 0.0,
@@ -83,6 +87,7 @@ class TableModel(Specification):
         self.inputs = inputs
         self.target = target
         self.categories = categories
+        self.coded = coded
         self.drop_first = drop_first
         self.lags = lags
         self.center = center
@@ -138,18 +143,33 @@ class TableModel(Specification):
         return bool(get_tags(self.model).input_tags.string)
 
     def _terms(self) -> list[Term]:
+        sources = [
+            (name, [0] if self._labels(name) else range(self.lags + 1)) for name in self.inputs
+        ]
+        if self.target is not None and self.lags:
+            sources.append((self.target, range(1, self.lags + 1)))
         terms, place = [], 0
-        for name in self.inputs:
-            if self._labels(name) and not self._takes_labels:
-                for label in self._labels(name)[self.drop_first :]:
-                    terms.append(Term(f"{name}={label}", place, 0))
-                    place += 1
-            else:
-                terms += [Term(lagged(name, k), place, k) for k in range(self.lags + 1)]
+        for name, lags in sources:
+            for suffix in [f"={label}" for label in self._flags(name)] or [""]:
+                terms += [Term(lagged(name, k) + suffix, place, k, name) for k in lags]
                 place += 1
-        if self.target is not None:
-            terms += [Term(lagged(self.target, k), place, k) for k in range(1, self.lags + 1)]
         return terms
+
+    def _flags(self, name: str) -> Sequence[str]:
+        """The labels of a column that each become a column of 0 and 1."""
+        labels = self._labels(name)
+        if self._takes_labels or name in self.coded or (name == self.target and len(labels) == 2):
+            return ()
+        return labels[self.drop_first :]
+
+    def _spread(self, name: str, column: Array) -> Array:
+        if not self._flags(name):
+            return column
+        flags = column[:, None] == np.arange(self.drop_first, len(self._labels(name)))
+        return np.where(np.isnan(column)[:, None], np.nan, flags)
+
+    def _coded_places(self) -> list[int]:
+        return [j for j, term in enumerate(self._terms()) if term.source in self.coded]
 
     def _encode(
         self, chunk: Chunk, names: Mapping[str, str], past: Array | None = None
@@ -161,20 +181,17 @@ class TableModel(Specification):
         y = np.full(n, np.nan)
         if self.target is not None and self.target in names:
             y = self._values(chunk, self.target, names[self.target], is_input=False)
-        values: list[Array] = []
-        for name in self.inputs:
-            column = self._values(chunk, name, names[name], is_input=True)
-            if self._labels(name) and not self._takes_labels:
-                flags = column[:, None] == np.arange(self.drop_first, len(self._labels(name)))
-                column = np.where(np.isnan(column)[:, None], np.nan, flags)
-            values.append(column)
+        values = [
+            self._spread(name, self._values(chunk, name, names[name], is_input=True))
+            for name in self.inputs
+        ]
         if not self.lags:
             return np.column_stack(values), y, np.empty(0)
-        rows = np.column_stack([*values, y])
+        rows = np.column_stack([*values, self._spread(self.target or "", y)])
         rows = np.vstack(
             [np.full((self.lags, rows.shape[1]), np.nan) if past is None else past, rows]
         )
-        X = np.column_stack([rows[self.lags - lag :][:n, place] for _, place, lag in terms])
+        X = np.column_stack([rows[self.lags - term.lag :][:n, term.place] for term in terms])
         return X, y, rows[n:].copy()
 
     def _values(self, chunk: Chunk, name: str, found: str, is_input: bool) -> Array:
@@ -196,6 +213,19 @@ class TableModel(Specification):
                 f"on: {listing(known)}. Correct it, or fit again.",
             )
         return codes
+
+    def _codes(self, predicted: Array) -> Array:
+        """The place of each of a classifier's answers among the target's labels; NaN for none."""
+        places = {label: k for k, label in enumerate(self._labels(self.target))}
+        return np.array([places.get(label, np.nan) for label in predicted.tolist()], float)
+
+    def _probabilities(self, answers: Answers) -> Array | None:
+        """A column for each of the target's labels, if a classifier gives any."""
+        columns = [answers.get(f"probability_{label}") for label in self._labels(self.target)]
+        if all(column is None for column in columns):
+            return None
+        never = np.zeros(len(answers["prediction"]))  # a label that the fit did not see
+        return np.column_stack([never if column is None else column for column in columns])
 
     def _runner(self) -> Runner:
         coded = self.target if is_classifier(self.model) else None

@@ -1,17 +1,23 @@
 """The reports of `fit` and `apply`."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from siglearn.core.typing import Array
 from siglearn.plot._figures import COLORS, curves, literal, new_figure, scatter
 from siglearn.tasks._apply_result import ApplyResult, Tally
-from siglearn.tasks._fit_result import FitResult, HeldOut, show, term_names
+from siglearn.tasks._class_report import calibration, confusions, has_plane, regions
+from siglearn.tasks._cluster_report import cluster_sections, count_section
+from siglearn.tasks._clusters import CountSearch
+from siglearn.tasks._fit_result import FitResult, show, term_names
 from siglearn.tasks._report import Section, render_page
-from siglearn.tasks._runners import Answers
-from siglearn.tasks._scores import RMSE, metric_for
+from siglearn.tasks._runners import Answers, is_clusterer
+from siglearn.tasks._scores import RMSE, claimed, metric_for
 from siglearn.tasks._table_model import TableModel
+from siglearn.tasks._training import HeldOut
 
 _MAX_NAMED = 40
 _MAX_LISTED = 200
@@ -25,16 +31,23 @@ def render_fit(
     y: Array,
     held_out: HeldOut | None,
     errors: Array | None,
+    search: CountSearch | None,
 ) -> str:
     """Draw the held-out rows or, if there are none, those that were fitted."""
     in_time = bool(fitted.lags or fitted._runner().takes_signals)
-    if held_out is None:
+    if is_clusterer(fitted.model):
+        sections = cluster_sections(fitted, X, "This is the saved model.")
+        sections.append(Section("Centres", "", None, result._cluster_table()))
+        sections += [count_section(search)] if search else []
+    elif held_out is None:
         which = "These are the rows that were fitted, so new rows will do worse."
         sections = _answers(fitted, np.arange(len(y)), y, fitted._answer(X, y), in_time, which)
     else:
         which = "These are the held-out rows, answered by a fit that never saw them."
         in_time = held_out.split == "time"
         sections = _answers(fitted, held_out.rows, held_out.y, held_out.answers, in_time, which)
+    if is_classifier(fitted.model) and has_plane(fitted, X):
+        sections.append(regions({result.model: fitted}, X, y, "This is the saved model."))
     if result.coefficients:
         sections.append(_coefficients(result))
     if hasattr(fitted.model, "predict_terms"):
@@ -45,7 +58,7 @@ def render_fit(
         sections.append(_objective(fitted.model))
     if hasattr(fitted.model, "loo_mse_") or hasattr(fitted.model, "cv_mse_"):
         sections.append(_search(fitted.model))
-    facts = {label: text for label, text in result.summary().items() if label != "Weights"}
+    facts = {k: text for k, text in result.summary().items() if k not in ("Weights", "Clusters")}
     return render_page(f"Fit of {result.model}", facts, result.notes, sections)
 
 
@@ -54,7 +67,10 @@ def render_apply(result: ApplyResult, tally: Tally) -> str:
     answers = dict(tally.sample)
     rows, y = answers.pop("rows"), answers.pop("y")
     which = "" if len(rows) == result.n_rows else f"{len(rows):,} evenly spaced rows are shown."
-    sections = _answers(tally.fitted, rows, y, answers, True, which)
+    if "inputs" in answers:
+        sections = cluster_sections(tally.fitted, answers["inputs"], which)
+    else:
+        sections = _answers(tally.fitted, rows, y, answers, True, which)
     return render_page("Predictions", result.summary(), result.notes, sections)
 
 
@@ -63,30 +79,34 @@ def _answers(
 ) -> list[Section]:
     name, values = next(iter(answers.items()))
     if values.dtype.kind not in "fc":
-        return [_labels(fitted, y, values, which)]
+        return _labels(fitted, y, answers, which)
     if metric_for(fitted) is not RMSE or np.isnan(y - values).all():
         title = name.replace("_", " ").capitalize()
         figure = curves({title: values}, rows + 1, xlabel="Row of data", ylabel=title)
         return [Section(title, which, figure)]
     return [
-        _fit(literal(fitted.target or ""), rows, y, answers, in_time, which),
-        _residuals(values, y - values, in_time),
+        fit_section(literal(fitted.target or ""), rows, y, answers, in_time, which),
+        residuals_section(values, y - values, in_time),
     ]
 
 
-def _labels(fitted: TableModel, y: Array, predicted: Array, which: str) -> Section:
-    labels = fitted._labels(fitted.target)[:_MAX_NAMED]
-    table = [["Predicted", "Rows", *(f"Truly {label}" for label in labels)]]
-    for label in labels:
-        truths = y[predicted == label]
-        counts = (len(truths), *(np.sum(truths == code) for code in range(len(labels))))
-        table.append([label, *(f"{n:,}" for n in counts)])
-    return Section("Fit", which, None, table)
+def _labels(fitted: TableModel, y: Array, answers: Answers, which: str) -> list[Section]:
+    labels, predicted = fitted._labels(fitted.target), fitted._codes(answers["prediction"])
+    if not (scored := ~np.isnan(y + predicted)).any():
+        counts = Counter(answers["prediction"].tolist()).most_common(_MAX_LISTED)
+        table = [["Predicted", "Rows"], *([label, f"{n:,}"] for label, n in counts if label)]
+        return [Section("Predictions", which, None, table)]
+    sections = [confusions(labels, y[scored], predicted[scored], which)]
+    if (chances := fitted._probabilities(answers)) is not None:
+        claims = {type(fitted.model).__name__: (predicted[scored], claimed(chances[scored]))}
+        sections.append(calibration(labels, y[scored], claims))
+    return sections
 
 
-def _fit(
+def fit_section(
     target: str, rows: Array, y: Array, answers: Answers, in_time: bool, which: str
 ) -> Section:
+    """Predicted against actual values; and if the rows are in time, both against the row."""
     figure, prediction = new_figure(3.8), answers["prediction"]
     if in_time:
         line, ax = figure.subplots(1, 2, width_ratios=(2, 1))
@@ -107,7 +127,8 @@ def _fit(
     return Section("Fit", f"A perfect model puts every point on the diagonal. {which}", figure)
 
 
-def _residuals(prediction: Array, residuals: Array, in_time: bool) -> Section:
+def residuals_section(prediction: Array, residuals: Array, in_time: bool) -> Section:
+    """What a model has left unexplained."""
     figure = new_figure(3.4)
     axes = figure.subplots(1, 3 if in_time else 2)
     points = _points(prediction, residuals)
