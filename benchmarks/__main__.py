@@ -21,6 +21,7 @@ from benchmarks import (
     linear,
     mixtures,
     online,
+    sampling,
     statespace,
 )
 from benchmarks.harness import DisagreementError
@@ -50,6 +51,7 @@ BENCHMARKS = {
     "logistic": classify.logistic,
     "neighbors": classify.nearest,
     "mixture": mixtures.gaussian_mixture,
+    "nuts": sampling.no_u_turn,
     "memory": footprint.memory,
     "tables": footprint.tables,
     "startup": footprint.startup,

@@ -31,6 +31,7 @@ RANGES = {
     "pocs": (40, 100),
     "regime_detection": (2.5, 3.5),
     "robust_regression": (4, 9),
+    "samplers": (0.64, 0.76),
     "sensor_network": (10, 14),
     "sparse_echo_path": (10, 17),
     "stochastic_volatility": (0.3, 0.6),
