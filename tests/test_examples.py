@@ -19,6 +19,7 @@ RANGES = {
     "beamforming": (5, 12),
     "bias_variance": (5, 5),
     "channel_equalization": (0, 0.1),
+    "decision_regions": (8, 10.5),
     "image_deblurring": (4, 10),
     "mixture_of_experts": (0.85, 1.2),
     "mri": (6.4, 6.6),
@@ -126,3 +127,8 @@ def test_files_of_links_paths_and_received_samples(example):
     run = make_nonlinear_channel(delay=0, random_state=0)
     np.savetxt("t.txt", np.c_[run.u, run.d], header="received sent")
     assert example("nonlinear_equalization", "t.txt") < -6
+
+
+def test_ripleys_own_tables(example, data):
+    tables = (data / "tables" / f"ripley_synth_{part}.csv" for part in ("train", "test"))
+    assert 8 <= example("decision_regions", *tables) <= 9.5

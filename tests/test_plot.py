@@ -1,10 +1,12 @@
 """The figures show the data that they were given."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from siglearn import InputError, plot
+from siglearn.classify import GaussianClassifier
 
 
 def test_a_long_curve_keeps_its_spikes_and_gaps():
@@ -68,3 +70,16 @@ def test_an_estimate_has_its_band_its_data_and_rings():
     edges = ax.collections[0].get_paths()[0].vertices[:, 1]
     assert_allclose(np.unique(edges), [0.8, 1.2, 1.6, 2.4])
     assert [line.get_ydata().tolist() for line in ax.lines] == [[1, 2], [1, 9], [9]]
+
+
+def test_regions_have_the_colours_of_the_rows_that_lie_in_them():
+    X = pd.DataFrame({"across": [0, 1, 0, 1], "up": [0, 1, 9, 10]})
+    y = ["low", "low", "high", "high"]
+    (ax,) = plot.decision_regions(GaussianClassifier("identity").fit(X, y), X, y).axes
+    shades, dots = ax.images[0].get_array(), ax.collections[0]
+    for (_, up), color in zip(dots.get_offsets(), dots.get_facecolors(), strict=True):
+        assert_allclose(shades[-1 if up > 5 else 0, 0, :3], color[:3])
+    assert not np.array_equal(shades[0], shades[-1])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("across", "up")
+    with pytest.raises(InputError, match="two real columns"):
+        plot.decision_regions(None, X.assign(more=1), y)

@@ -90,11 +90,10 @@ def suited_to(name):
         )
         parameters = {"random_state": 0}
     elif name in ("KMeans", "KMedoids") or name.endswith(("Mixture", "Density")):
-        frame = groups(600).drop(columns="group")
+        frame = groups(600).drop(columns="group").rename(columns={"width": "y"})
         frame = 1 * (frame > frame.mean()) if name == "BernoulliMixture" else frame
     elif name in _LINEAR_CLASSIFIERS:
-        frame["y"] = np.where(frame["u"] > 0, 3, 10)
-        frame = frame[abs(frame["u"]) > 0.1]
+        frame["y"] = np.where(frame["u"] > 0.3 * (frame.index > 300), 3, 10)  # it drifts
     elif name == "OnlineClassifier":
         frame = frame[["u"]].assign(v=frame["u"].shift(fill_value=0), y=3 + 7 * (frame["y"] > 0))
     elif is_classifier(find_class(name)()):

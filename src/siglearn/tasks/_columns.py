@@ -89,8 +89,8 @@ def choose_columns(
         )
     if is_binary(model) and (many := [column for column in known if len(known[column]) > 2]):
         raise InputError(
-            f"{name} takes columns of two values, but {many[0]!r} has {listing(known[many[0]], 3)}. "
-            "Choose its --columns."
+            f"{name} takes columns of two values, but {many[0]!r} has "
+            f"{listing(known[many[0]], 3)}. Choose its --columns."
         )
     if not takes_labels:
         for column in known:
