@@ -5,3 +5,4 @@ from ._figures import scatter as scatter
 from ._figures import signals as signals
 from ._learning_curves import learning_curves as learning_curves
 from ._regions import decision_regions as decision_regions
+from ._tree import tree as tree

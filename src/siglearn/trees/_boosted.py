@@ -92,7 +92,13 @@ class BoostedTrees(Additive):
 
     def _grower(self, sample: Sample) -> Grower:
         (n, p), max_bins = sample.X.shape, check_integer("max_bins", self.max_bins, 2)
-        rule = limits(self, NEWTON, n, p)._replace(
+        given = self.get_params(deep=False)
+        chosen = {
+            "max_leaf_nodes": np.clip(n // 125, 8, 31),
+            "min_samples_leaf": np.clip(n // 10, 1, 10),
+        }
+        given |= {name: value for name, value in chosen.items() if str(given[name]) == "auto"}
+        rule = limits(given, NEWTON, n, p)._replace(
             alpha=check_number("alpha", self.alpha, "[0, inf)") / sample.weight_unit,
             min_weight=float(_LEAST_CURVATURE * sample.weight.mean()),
         )
@@ -129,10 +135,11 @@ class BoostedTreesClassifier(AdditiveClassifier, BoostedTrees):
         The most rounds.
     learning_rate : float
         ν. A smaller one is a little more accurate, and needs more rounds.
-    max_leaf_nodes, max_depth : int or None
-        A tree of L leaves can join up to L − 1 features.
-    min_samples_leaf : int or float
-        The fewest rows in a leaf. A float is a share of all rows.
+    max_leaf_nodes : int, "auto" or None
+        "auto" is one for every 125 rows, but from 8 to 31.
+    max_depth : int or None
+    min_samples_leaf : int, float or "auto"
+        The fewest rows in a leaf, or their share. "auto" is a tenth of the rows, but at most 10.
     alpha : float
         The penalty on squared leaf values, in the units of ``sample_weight``.
     max_features : int, float, "sqrt", "log2" or None
@@ -182,10 +189,10 @@ class BoostedTreesClassifier(AdditiveClassifier, BoostedTrees):
         *,
         n_estimators: int = 500,
         learning_rate: float = 0.1,
-        max_leaf_nodes: int | None = 8,
+        max_leaf_nodes: int | Literal["auto"] | None = "auto",
         max_depth: int | None = None,
-        min_samples_leaf: float = 1,
-        alpha: float = 1.0,
+        min_samples_leaf: float | Literal["auto"] = "auto",
+        alpha: float = 0.1,
         max_features: float | Literal["sqrt", "log2"] | None = None,
         max_bins: int = 255,
         validation_fraction: float | None = 0.1,
@@ -254,10 +261,10 @@ class BoostedTreesRegressor(Regressor, BoostedTrees):
         loss: Any = "squared_error",
         n_estimators: int = 500,
         learning_rate: float = 0.1,
-        max_leaf_nodes: int | None = 8,
+        max_leaf_nodes: int | Literal["auto"] | None = "auto",
         max_depth: int | None = None,
-        min_samples_leaf: float = 1,
-        alpha: float = 1.0,
+        min_samples_leaf: float | Literal["auto"] = "auto",
+        alpha: float = 0.1,
         max_features: float | Literal["sqrt", "log2"] | None = None,
         max_bins: int = 255,
         validation_fraction: float | None = 0.1,

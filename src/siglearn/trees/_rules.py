@@ -1,6 +1,7 @@
 """From the parameters that limit a tree's growth to the grower's rule."""
 
 import math
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
@@ -12,10 +13,10 @@ _FOR_CLASSES = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY, "error": 
 _FOR_NUMBERS = {"squared_error": VARIANCE}
 
 
-def limits(model: Any, criterion: int, n_rows: int, n_features: int) -> Rule:
+def limits(given: Mapping[str, Any], criterion: int, n_rows: int, n_features: int) -> Rule:
     """The rule of the four parameters that boosted trees have too."""
-    depth, leaves = model.max_depth, model.max_leaf_nodes
-    n_tried = _n_tried(model.max_features, n_features)
+    depth, leaves = given["max_depth"], given["max_leaf_nodes"]
+    n_tried = _n_tried(given["max_features"], n_features)
     return Rule(
         criterion=criterion,
         max_features=n_tried,
@@ -23,7 +24,7 @@ def limits(model: Any, criterion: int, n_rows: int, n_features: int) -> Rule:
         max_depth=n_rows if depth is None else min(check_integer("max_depth", depth), n_rows),
         max_leaves=0 if leaves is None else min(check_integer("max_leaf_nodes", leaves, 2), n_rows),
         min_split=2,
-        min_leaf=n_of("min_samples_leaf", model.min_samples_leaf, n_rows),
+        min_leaf=n_of("min_samples_leaf", given["min_samples_leaf"], n_rows),
     )
 
 
@@ -32,7 +33,7 @@ def rule_of(model: Any, n_rows: int, n_features: int, n_classes: int, unit: floa
     criteria = _FOR_CLASSES if n_classes > 1 else _FOR_NUMBERS
     criterion = criteria[check_choice("criterion", model.criterion, criteria)]
     share, gain = model.min_weight_fraction_leaf, model.min_impurity_decrease
-    return limits(model, criterion, n_rows, n_features)._replace(
+    return limits(vars(model), criterion, n_rows, n_features)._replace(
         min_split=n_of("min_samples_split", model.min_samples_split, n_rows, 2),
         min_weight=check_number("min_weight_fraction_leaf", share, "[0, 0.5]") * (1 - 1e-12),
         min_gain=check_number("min_impurity_decrease", gain, "[0, inf)") / unit / unit,

@@ -63,6 +63,15 @@ def structure(tree: Trees, n_outputs: int, categories: dict[int, Array]) -> Stru
     )
 
 
+class Branch(NamedTuple):
+    """A node, the test that leads to it, and whether nothing below it is shown."""
+
+    node: int
+    depth: int
+    test: str
+    last: bool
+
+
 class Wording:
     """What the nodes of a fitted decision tree ask and answer, for printing and for drawing."""
 
@@ -76,8 +85,9 @@ class Wording:
         self._names = list(feature_names)
         # Enough digits to tell a feature's thresholds apart, even on a large offset.
         self._digits = [_digits(self.nodes.threshold[self.nodes.feature == j]) for j in range(p)]
+        self._value_digits = _digits(self.nodes.value[:, 0, 0])
 
-    def branches(self, node: int) -> list[tuple[int, str]]:
+    def _tests(self, node: int) -> list[tuple[int, str]]:
         """Each child of a split, and the test that its rows pass."""
         nodes = self.nodes
         j, cut, gap_left = (
@@ -104,28 +114,33 @@ class Wording:
         first = int(nodes.children_left[node])
         return [(first + k, f"{self._names[j]} {test}") for k, test in enumerate(tests)]
 
-    def answer(self, node: int) -> tuple[str, str]:
-        """What a node predicts, and on what grounds."""
+    def answer(self, node: int, last: bool) -> str:
+        """What a node predicts, and on what grounds. Dots mark tests that are not shown."""
         value, weight = self.nodes.value[node], self.nodes.weighted_n_node_samples[node]
         count = f"{weight:,.0f}" if weight >= 1000 else f"{weight:.4g}"
+        dots = " ..." if last and self.nodes.children_left[node] >= 0 else ""
         if self.classes is None:
-            return f"{value.item():.6g}", f"mean of {count}"
-        return str(self.classes[commonest(value)[0]]), f"{value.max():.0%} of {count}"
+            return f"{value.item():.{self._value_digits}g} (mean of {count}){dots}"
+        return f"{self.classes[commonest(value)[0]]} ({value.max():.0%} of {count}){dots}"
+
+    def walk(self, max_depth: int | None) -> list[Branch]:
+        """The nodes down to a depth, each before those below it."""
+        found, waiting = [], [(0, 0, "")]
+        while waiting:
+            node, depth, test = waiting.pop()
+            last = bool(self.nodes.children_left[node] < 0 or depth == max_depth)
+            found.append(Branch(node, depth, test, last))
+            if not last:
+                waiting += [(child, depth + 1, test) for child, test in self._tests(node)[::-1]]
+        return found
 
     def text(self, max_depth: int | None) -> str:
         """A line for each test, indented under the one before it."""
-        lines, waiting = [], [(0, -1, "")]
-        while waiting:
-            node, depth, test = waiting.pop()
-            line, split = "|   " * depth + test, self.nodes.children_left[node] >= 0
-            if split and depth + 1 != max_depth:
-                waiting += [(child, depth + 1, test) for child, test in self.branches(node)[::-1]]
-            else:
-                line += (
-                    ": " * bool(test) + "{} ({})".format(*self.answer(node)) + " ..." * int(split)
-                )
-            lines.append(line)
-        return "\n".join(filter(None, lines))
+        lines = [
+            "|   " * (depth - 1) + test + (f": {self.answer(node, last)}" if last else "")
+            for node, depth, test, last in self.walk(max_depth)[1:]
+        ]
+        return "\n".join(lines) or self.answer(0, True)
 
 
 def _digits(cuts: Array) -> int:
