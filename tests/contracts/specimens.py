@@ -27,6 +27,7 @@ from siglearn.io._catalog import public_models
 from siglearn.kernel_machines import SVR, SparseAdditiveRegressor
 from siglearn.kernels import Gaussian, Kernel, Linear, Matern, Substring
 from siglearn.kernels._model import KernelModel
+from siglearn.mixture import BackgroundSubtractor
 from siglearn.statespace import (
     KalmanFilter,
     ParticleFilter,
@@ -206,7 +207,7 @@ def for_each(kind=object, where=lambda model: True):
 def is_batch(model):
     """Whether it is fitted to rows that each stand by themselves, or to one plain signal."""
     return isinstance(model, BatchEstimator) and not isinstance(
-        model, SequenceModel | HMMClassifier | LinearChainCRF
+        model, SequenceModel | HMMClassifier | LinearChainCRF | BackgroundSubtractor
     )
 
 
@@ -295,6 +296,8 @@ def arguments(model, start=0, stop=300, dtype=float):
         X = (2 + 2 * X).round()
     if type(model).__name__ == "BernoulliMixture":
         X = 1.0 * (X.real > 0) + 1j * X.imag if np.iscomplexobj(X) else 1.0 * (X > 0)
+    if isinstance(model, BackgroundSubtractor):  # frames of three pixels, which flash now and then
+        X = (X + 50 * (X.real > 0.97))[:, None, :, None]
     if hasattr(model, "family") and not takes_complex(model):
         y = (1 + y) / 2
     if is_classifier(model):

@@ -1,0 +1,13 @@
+from ._background import BackgroundSubtractor as BackgroundSubtractor
+from ._bernoulli import BernoulliMixture as BernoulliMixture
+from ._dirichlet_process import DirichletProcessMixture as DirichletProcessMixture
+from ._expectation_maximization import expectation_maximization as expectation_maximization
+from ._experts import MixtureOfExpertsClassifier as MixtureOfExpertsClassifier
+from ._experts import MixtureOfExpertsRegressor as MixtureOfExpertsRegressor
+from ._gaussian_mixture import GaussianMixture as GaussianMixture
+from ._histogram import HistogramDensity as HistogramDensity
+from ._kernel_density import KernelDensity as KernelDensity
+from ._kmeans import KMeans as KMeans
+from ._kmedoids import KMedoids as KMedoids
+from ._neighbor_density import KNeighborsDensity as KNeighborsDensity
+from ._variational import VariationalGaussianMixture as VariationalGaussianMixture
