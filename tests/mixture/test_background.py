@@ -80,6 +80,11 @@ def test_a_flat_scene_needs_no_range_whether_it_has_noise_or_none():
         assert masks[30:].mean() < 0.003
 
 
+def test_the_noise_of_many_channels_does_not_add_up_to_foreground():
+    frames = np.random.default_rng(0).normal(100, 5, (200, 6, 6, 30))
+    assert not BackgroundSubtractor(value_range=255).process(frames)[20:].any()
+
+
 @pytest.mark.parametrize(("scale", "offset"), [(1 / 255, 0), (1e-60, 0), (1, 1e8)])
 def test_units_do_not_matter(scale, offset):
     frames = scene(60, 24)[0]

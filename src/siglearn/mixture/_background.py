@@ -36,9 +36,9 @@ class Gauge(NamedTuple):
 class BackgroundSubtractor(BatchEstimator):
     """Stauffer and Grimson's model of a scene: a few round Gaussians for each pixel.
 
-        a pixel matches component k if ‖x − μₖ‖² ≤ threshold² σₖ²
+        a pixel matches component k if ‖x − μₖ‖² ≤ threshold² σₖ² max(1, channels / 3)
 
-    Components are ranked by weight over deviation, and the best that match learn from the pixel.
+    Components are ranked by weight over deviation, and the best match learns from the pixel.
     It is background if those that rank above its match weigh less than ``background_share``. So
     the model follows slow changes of light, and accepts what flickers or sways. A thing that stops
     fades after ln(background_share) / ln(forgetting) frames, 36 by default. Shadows and sudden
@@ -170,7 +170,7 @@ class BackgroundSubtractor(BatchEstimator):
                 levels[t] = self._gauge.level
             levels = levels if is_auto else np.full(len(block), given)
             out = masks[first : first + size].reshape(-1, P)
-            job = block, steps, levels, reach, share, *state, out
+            job = block, steps, levels, reach * max(c / 3, 1), share, *state, out
             list(pool((_follow, (*job, at, min(at + _SPAN, P)), {}) for at in range(0, P, _SPAN)))
         return masks
 
