@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import (
     classify,
+    clustering,
     echo,
     filters,
     footprint,
@@ -51,6 +52,9 @@ BENCHMARKS = {
     "logistic": classify.logistic,
     "neighbors": classify.nearest,
     "mixture": mixtures.gaussian_mixture,
+    "kmeans": clustering.kmeans,
+    "kmedoids": clustering.kmedoids,
+    "kernel-density": clustering.kernel_density,
     "nuts": sampling.no_u_turn,
     "memory": footprint.memory,
     "tables": footprint.tables,

@@ -1,14 +1,15 @@
-"""K-means and k-medoids, beside scikit-learn and the kmedoids package."""
+"""K-means, k-medoids and kernel densities, beside scikit-learn and the kmedoids package."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
-from sklearn import cluster
+from sklearn import cluster, neighbors
 from sklearn.metrics import pairwise_distances
 
-from benchmarks.harness import DisagreementError, Row, time_in_turns
+from benchmarks.harness import DisagreementError, Row, race, time_in_turns
 from siglearn.core.typing import Array
-from siglearn.mixture import KMeans, KMedoids
+from siglearn.mixture import KernelDensity, KMeans, KMedoids
 
 _N_SEEDS = 5
 
@@ -40,6 +41,19 @@ def kmedoids() -> Iterator[Row]:
     for K in (10, 100):
         yield _race_medoids(K, D, "precomputed")
         yield _race_medoids(K, X, "euclidean")
+
+
+def kernel_density(n_queries: int = 1000) -> Iterator[Row]:
+    """Exact Gaussian sums over 20,000 rows, fitting included."""
+    for d, width in ((1, 0.2), (2, 0.3), (8, 0.7)):
+        X, new = np.split(_blobs(20_000 + n_queries, 20, 1.5)[:, :d], [20_000])
+
+        def job(kind: type, X: Array = X, new: Array = new, width: float = width) -> Array:
+            return np.exp(kind(bandwidth=width).fit(X).score_samples(new))
+
+        peers = {"scikit-learn": partial(partial, job, neighbors.KernelDensity)}
+        work = f"KernelDensity, 20,000 × {d}"
+        yield from race(work, n_queries, partial(job, KernelDensity), peers, 3)
 
 
 def _race_medoids(K: int, data: Array, metric: str) -> Row:

@@ -15,6 +15,7 @@ from siglearn.linear import steering_vector
 FOLDER = Path(__file__).parents[1] / "examples"
 RANGES = {
     "authorship": (0.9, 1),
+    "background_subtraction": (0.95, 1),
     "bat_call": (0, 0.03),
     "beamforming": (5, 12),
     "bias_variance": (5, 5),
@@ -22,6 +23,7 @@ RANGES = {
     "decision_regions": (8, 10.5),
     "image_deblurring": (4, 10),
     "mixture_of_experts": (0.85, 1.2),
+    "image_segmentation": (27.2, 27.8),
     "mri": (6.4, 6.6),
     "nonlinear_equalization": (-9, -7),
     "nonlinear_identification": (0.05, 0.1),
@@ -93,6 +95,14 @@ def test_a_file_with_a_curve(example):
 def test_a_file_with_a_picture(example):
     Image.fromarray(np.kron(np.eye(8), np.full((12, 16), 200)).astype("u1")).save("t.png")
     assert example("image_deblurring", "t.png") > 4
+    assert example("image_segmentation", "t.png") > 50
+
+
+def test_a_file_of_frames(example):
+    frames = np.full((40, 20, 20), 50, "u1")
+    frames[30:, 5:15, 5:15] = 200
+    np.save("t.npy", frames)
+    assert example("background_subtraction", "t.npy") == 25
 
 
 def test_real_rates_flows_and_positions(example, data):
