@@ -146,7 +146,7 @@ class AdaBoostClassifier(AdditiveClassifier):
         scales = self._scales.repeat(self._cycle)
         if hasattr(self, "_committee"):
             return scales @ [m.feature_importances_ for m in self.estimators_] / scales.sum()
-        return importances(self._trees, self.n_features_in_, scales if self._votes else None)
+        return importances(self._trees, self.n_features_in_, scales)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

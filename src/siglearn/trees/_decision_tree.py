@@ -181,7 +181,7 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
         Columns of unordered labels, which may be text. The default takes a DataFrame's columns
         of the type "category". A category that a node never saw goes where its gaps go.
     random_state : int, Generator, RandomState or None
-        For ``max_features`` and the folds. Of splits that tie, the first feature's is taken.
+        For ``max_features`` and the folds. Ties go to the feature that has gained most so far.
 
     Attributes
     ----------

@@ -40,6 +40,7 @@ class Grower:
             sums=np.empty(2 * n_classes),
             slots=np.full((2, n_classes), -1),
             features=np.arange(p),
+            gains=np.empty(p),
             listed=np.empty(16 * len(self._flags), np.int32),
             state=np.zeros(2, np.int64),
         )
@@ -64,7 +65,7 @@ class Grower:
             rule = rule._replace(min_weight=rule.min_weight * total, min_gain=rule.min_gain * total)
         while True:
             self._rows, work = (self._all if rows is None else rows).astype(np.uint32), self._work
-            work.state[:], work.features[:] = (seed, 0), self._features
+            work.state[:], work.features[:], work.gains[:] = (seed, 0), self._features, 0
             scratch = self._spare, self._room, self._heap, self._flags
             if n_nodes := grow(self.bins, target, weight, rule, work, self._rows, *scratch):
                 break

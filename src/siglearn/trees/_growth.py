@@ -55,6 +55,8 @@ def grow(
             break
         n_waiting -= 1
         node = nodes[INDEX - (_pop(heap, n_waiting) & INDEX)]
+        if not rule.shuffle:
+            _credit(node, work.features, work.gains)
         own = rows[node.start : node.stop]
         middle = node.start + _split(node, own, spare, bins, work.listed, flags)
         _begin(nodes[n_nodes], node.start, middle, node.depth + 1)
@@ -69,6 +71,15 @@ def grow(
 @compiled(inline=True)
 def _begin(node: Any, start: int, stop: int, depth: int) -> None:
     node.start, node.stop, node.depth, node.feature, node.child = start, stop, depth, -1, 0
+
+
+@compiled(inline=True)
+def _credit(node: Any, features: Array, gains: Array) -> None:
+    """Keep the features in order of their gain so far, so that the most useful wins a tie."""
+    gains[node.feature] += node.gain
+    for i in range(len(features) - 1, 0, -1):
+        if gains[features[i]] > gains[features[i - 1]] * (1 + 1e-6):
+            features[i - 1], features[i] = features[i], features[i - 1]
 
 
 @compiled(inline=True)
@@ -154,14 +165,17 @@ def _split(node: Any, rows: Array, spare: Array, bins: Bins, listed: Array, flag
 def _threshold(levels: Array, low: int, high: int) -> float:
     """Midway between two levels; or just below another level, if one lies there.
 
-    Rows of that level go right either way, but now rounding and units have no say in it.
+    A value in the middle goes right either way, but now rounding and units have no say in it.
     """
     middle, slack = (levels[low] + levels[high]) / 2, 1e-6 * (levels[high] - levels[low])
+    rounding = 4e-16 * max(-levels[low], levels[high])
     while high - low > 1:
         between = (low + high) >> 1
         low, high = (between, high) if levels[between] < middle - slack else (low, between)
     if levels[high] <= middle + slack:
         middle = (levels[low] + levels[high]) / 2
+    if np.float32(middle) != middle:  # it may have been rounded
+        middle -= rounding
     return middle if middle > levels[low] else levels[high]
 
 

@@ -46,7 +46,8 @@ class Work(NamedTuple):
     counts: Array
     sums: Array
     slots: Array  # the slot of each class in this node, or −1; and the class of each slot
-    features: Array
+    features: Array  # in the order in which they are tried
+    gains: Array  # of each feature so far
     listed: Array
     state: Array  # of the random numbers; and how much of ``listed`` is used
 
@@ -101,7 +102,8 @@ def search(
         for attempt in range(n_orders):
             order = work.keys[2] if attempt or bins.categorical[f] else keys
             if bins.categorical[f]:
-                _by_response(keys, n, attempt, rule.alpha, items, work.keys, scores, work.counts)
+                slot = _slot_of_rank(work.slots[1], n_slots, attempt)
+                _by_response(keys, n, slot, rule.alpha, items, work.keys, scores, work.counts)
             elif attempt:
                 _gaps_first(keys, n, order)
             score = best_cut(order, n, items, n_slots, rule, work.sums, scores)
@@ -267,6 +269,18 @@ def _gaps_first(keys: Array, n: int, order: Array) -> None:
         n_gaps += 1
     for i in range(n):
         order[i] = keys[i - n_gaps if i >= n_gaps else i - n_gaps + n]
+
+
+@compiled(inline=True)
+def _slot_of_rank(classes: Array, n_slots: int, rank: int) -> int:
+    """Slots follow the order of the rows, which must not decide between splits that tie."""
+    for slot in range(1, n_slots):
+        n_before = 0
+        for other in range(n_slots):
+            n_before += classes[other] < classes[slot]
+        if n_before == rank:
+            return slot
+    return 0
 
 
 @compiled(allocates=False)
