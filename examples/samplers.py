@@ -58,5 +58,7 @@ for ax, (name, sampler) in zip(axes.flat, samplers.items(), strict=True):
     ax.contour(across, along, levels, [-5], colors="0.6", linewidths=0.7, linestyles="solid")
     ax.scatter(*draws.reshape(-1, 2).T, s=1, alpha=0.3)
     ax.set(xlim=across[[0, -1]], ylim=along[[0, -1]])
-    ax.set_title(f"{name}\n{share:.0%} above, ESS {size:,.0f}, R-hat {rhat(draws).max():.2f}")
+    ax.set_title(
+        f"{name}\n{share:.0%} above, ESS {size:,.0f}, R-hat {rhat(draws).max():.2f}", size=11
+    )
 figure.savefig("samplers.png")

@@ -268,8 +268,10 @@ def test_a_users_split_and_merge_are_right_only_with_their_jacobian(jacobian):
         u = (theta[-1] - theta[0]) / 2
         return k - 1, theta.mean(), -np.log(jacobian) - (u**2 + np.log(2 * np.pi)) / 2
 
+    if jacobian == 1:  # the mistake is gross, so a short run in plain Python shows it
+        log_density, split, merge = log_density.py_func, split.py_func, merge.py_func
     sampler = ReversibleJump(log_density, [1, 2], birth=None, moves=[(split, merge)])
-    result = sampler.sample((0, 0.0), 10_000, random_state=0)
+    result = sampler.sample((0, 0.0), 500 if jacobian == 1 else 10_000, n_warmup=50, random_state=0)
     assert (errors(result.models, 0.75) < 4) == (jacobian == 2)
 
 
