@@ -183,7 +183,8 @@ def test_a_left_to_right_fit_finds_the_stages_in_order():
 
 def test_restarts_keep_the_best_and_a_seed_fixes_them():
     X = np.random.default_rng(0).standard_normal((150, 2))
-    one, five, again = (GaussianHMM(5, n_init=n, random_state=1).fit(X) for n in (1, 5, 5))
+    models = (GaussianHMM(5, n_init=n, max_iter=1000, random_state=1) for n in (1, 5, 5))
+    one, five, again = (model.fit(X) for model in models)
     assert five.score(X) > one.score(X)
     assert_array_equal(five.means_, again.means_)
 

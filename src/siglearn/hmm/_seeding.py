@@ -4,6 +4,8 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from siglearn.core.typing import Array
+from siglearn.mixture._lloyd import kmeans
+from siglearn.mixture._nearest import nearest_centers
 
 _MOST_ROWS = 3000
 _N_TRIES = 3
@@ -39,19 +41,8 @@ def histograms(codes: Array, window: int, rng: np.random.Generator) -> Array:
 def clusters(points: Array, n_clusters: int, rng: np.random.Generator) -> Array:
     """A label for each point, by the best of a few runs of k-means on a sample."""
     sample = points if len(points) <= _MOST_ROWS else points[rng.choice(len(points), _MOST_ROWS)]
-    best, least = sample[:1], np.inf
-    for _ in range(_N_TRIES):
-        centers, labels = _spread_centers(sample, n_clusters, rng), np.zeros(0, int)
-        for _ in range(_N_ROUNDS):
-            before, labels = labels, _nearest(sample, centers)
-            if np.array_equal(before, labels):
-                break
-            members = (labels == np.arange(n_clusters)[:, None]).astype(float)
-            sizes = members.sum(axis=1, keepdims=True)
-            np.divide(members @ sample, sizes, out=centers, where=sizes > 0)
-        if (cost := np.square(sample - centers[labels]).sum()) < least * (1 - 1e-9):
-            best, least = centers, cost
-    return _nearest(points, best)
+    found = kmeans(sample, n_clusters, rng, n_init=_N_TRIES, max_iter=_N_ROUNDS)
+    return nearest_centers(points, found.centers).astype(np.intp)
 
 
 def equal_parts(bounds: Array, n_parts: int) -> Array:
@@ -70,23 +61,3 @@ def move_counts(labels: Array, n_labels: int) -> Array:
     """How often each label follows each, plus a little, so that no move is ruled out."""
     counts = np.bincount(labels[:-1] * n_labels + labels[1:], minlength=n_labels**2)
     return counts.reshape(n_labels, n_labels) + 1 + 0.02 * len(labels) / n_labels**2
-
-
-def _nearest(points: Array, centers: Array) -> Array:
-    # The small bias settles ties between centres, which rounding would otherwise do.
-    levels = np.square(centers).sum(axis=1) / 2 + 1e-9 * np.arange(len(centers))
-    return (points @ centers.T - levels).argmax(axis=1)
-
-
-def _spread_centers(points: Array, n_clusters: int, rng: np.random.Generator) -> Array:
-    """Greedy k-means++: each centre is the best of a few, drawn by squared distance."""
-    centers = [points[rng.integers(len(points))]]
-    distances = np.square(points - centers[0]).sum(axis=1)
-    for _ in range(1, n_clusters):
-        sums = np.cumsum(distances)
-        options = points[np.searchsorted(sums, sums[-1] * rng.random(4))]
-        after = np.minimum(distances, np.square(points - options[:, None]).sum(axis=2))
-        pick = (after.sum(axis=1) * (1 + 1e-9 * np.arange(4))).argmin()
-        centers.append(options[pick])
-        distances = after[pick]
-    return np.array(centers)
