@@ -37,7 +37,7 @@ class MetropolisHastings(ScaledSampler):
     """Propose x′ ~ q(·|x), and accept it with probability min(1, p̃(x′) q(x|x′) / (p̃(x) q(x′|x))).
 
     It needs no gradient and no smoothness, and with a proposal of your own x may be discrete. A
-    draw costs one evaluation. A random walk needs some 3 × dims of them for each effective draw,
+    draw costs one evaluation. A random walk needs some 4 × dims of them for each effective draw,
     once it has learned the covariance; past ten dimensions, give it a longer warm-up.
 
     Parameters
