@@ -24,6 +24,7 @@ from benchmarks import (
     online,
     sampling,
     statespace,
+    trees,
 )
 from benchmarks.harness import DisagreementError
 
@@ -51,6 +52,10 @@ BENCHMARKS = {
     "online": online.run,
     "logistic": classify.logistic,
     "neighbors": classify.nearest,
+    "forest": trees.forest,
+    "forest-growth": trees.growth,
+    "adaboost": trees.adaboost,
+    "boosted": trees.boosted,
     "mixture": mixtures.gaussian_mixture,
     "kmeans": clustering.kmeans,
     "kmedoids": clustering.kmedoids,

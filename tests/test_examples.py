@@ -14,6 +14,7 @@ from siglearn.linear import steering_vector
 
 FOLDER = Path(__file__).parents[1] / "examples"
 RANGES = {
+    "adaboost_margins": (0.3, 0.6),
     "authorship": (0.9, 1),
     "background_subtraction": (0.95, 1),
     "bat_call": (0, 0.03),
@@ -32,6 +33,7 @@ RANGES = {
     "particle_degeneracy": (1, 3),
     "phase_transition": (0.3, 0.48),
     "pocs": (40, 100),
+    "protein_folds": (0.45, 0.6),
     "regime_detection": (2.5, 3.5),
     "robust_regression": (4, 9),
     "samplers": (0.64, 0.76),
@@ -142,3 +144,13 @@ def test_files_of_links_paths_and_received_samples(example):
 def test_ripleys_own_tables(example, data):
     tables = (data / "tables" / f"ripley_synth_{part}.csv" for part in ("train", "test"))
     assert 8 <= example("decision_regions", *tables) <= 9.5
+
+
+def test_a_file_of_proteins_and_one_of_labelled_rows(example):
+    rng, kinds = np.random.default_rng(0), {"helix": [*"AELMK"], "sheet": [*"VIYTK"]}
+    rows = [(name, "".join(rng.choice(kinds[name], 60))) for name in [*kinds] * 30]
+    np.savetxt("t.csv", rows, "%s", ",", header="fold,sequence")
+    assert example("protein_folds", "t.csv") == 1
+    X = rng.standard_normal((300, 2))
+    np.savetxt("t.csv", np.c_[X.prod(axis=1) > 0, X], "%g", ",", header="class,a,b")
+    assert example("adaboost_margins", "t.csv") > 0
