@@ -105,3 +105,33 @@ def test_a_gap_is_scored_and_drawn_by_the_students_conditional():
     cdf = np.cumsum(np.exp(logs - logsumexp(logs)))
     draws = model.impute(np.tile([x, np.nan], (20_000, 1)), draw=True)[:, 1]
     assert stats.kstest(draws, lambda v: np.interp(v, grid, cdf)).pvalue > 0.01
+
+
+@pytest.mark.parametrize("n_constant", [1, 30])
+def test_constant_columns_change_no_cluster(n_constant):
+    X = five_blobs()
+    padded = np.c_[X, np.full((len(X), n_constant), 0.1)]
+    plain, model = (VariationalGaussianMixture(random_state=0).fit(rows) for rows in (X, padded))
+    assert (model.n_active_, model.rank_) == (5, 2)
+    assert_allclose(model.predict_proba(padded), plain.predict_proba(X), atol=1e-6)
+    constant = -n_constant / 2 * np.log(2 * np.pi * model.covariances_[0, -1, -1])
+    assert_allclose(model.score_samples(padded), plain.score_samples(X) + constant, atol=1e-6)
+    assert model.elbo_ == pytest.approx(plain.elbo_ + len(X) * constant)
+
+
+def test_a_redundant_column_changes_no_cluster():
+    X = five_blobs()
+    padded = np.c_[X, 100 - X.sum(axis=1)]
+    plain, model = (
+        VariationalGaussianMixture(tol=1e-10, random_state=0).fit(rows) for rows in (X, padded)
+    )
+    assert never_falls(model)
+    assert_allclose(model.predict_proba(padded), plain.predict_proba(X), atol=1e-4)
+
+
+def test_the_bound_never_falls_with_gaps_in_a_constant_column():
+    X = np.c_[five_blobs(), np.ones(len(five_blobs()))]
+    X[np.random.default_rng(0).random(X.shape) < 0.05] = np.nan
+    model = VariationalGaussianMixture(random_state=0).fit(X)
+    assert model.n_active_ == 5
+    assert never_falls(model)

@@ -148,7 +148,8 @@ class Mixture(DensityMixin, BatchEstimator, Generic[P]):
         run = self._refine(family, source, run)
         found: Any = run.point.parameters
         order = self._order(found)
-        found = replace(found, **{f.name: getattr(found, f.name)[order] for f in fields(found)})
+        parts = {f.name: getattr(found, f.name) for f in fields(found)}
+        found = replace(found, **{k: part[order] for k, part in parts.items() if np.ndim(part)})
         point = run.point._replace(parameters=found, statistics=run.point.statistics.take(order))
         average = Average.of(point.statistics, seen.n_rows, seen.n_rows)
         return Learned(found, setting, average), family, run._replace(point=point)

@@ -196,11 +196,14 @@ class Students(Gaussians):
 
     def log_terms(self, X: Array) -> Array:
         (peaks, distances), dof = self._distances(X), self.dof[:, None]
-        seen = np.sum(~np.isnan(X), axis=1)
+        seen = self._dimensions(X)
         halves = np.arange(X.shape[1] + 1) / 2
         tails = gammaln(dof / 2 + halves) - gammaln(dof / 2) - halves * np.log(dof / 2)
         logs = peaks + tails[:, seen] - (dof + seen) / 2 * np.log1p(distances / dof)
         return np.ascontiguousarray(logs + self.log_weights[:, None])
+
+    def _dimensions(self, X: Array) -> Array:
+        return np.sum(~np.isnan(X), axis=1)
 
     def _distances(self, X: Array) -> tuple[Array, Array]:
         """The log peak of the Gaussian of what is observed, and the squared distance from it."""
@@ -212,7 +215,7 @@ class Students(Gaussians):
         dof = spread = self.dof[labels]
         if given is not None:
             spread = dof + self._distances(given)[1][labels, np.arange(len(labels))]
-            dof = dof + np.sum(~np.isnan(given), axis=1)
+            dof = dof + self._dimensions(given)
         return super()._noise(labels, rng, given) * np.sqrt(spread / rng.chisquare(dof))[:, None]
 
 

@@ -5,7 +5,13 @@ from typing import Any, Literal
 import numpy as np
 
 from siglearn.core.errors import InputError
-from siglearn.core.parameters import check_choice, check_flag, check_memory, check_number
+from siglearn.core.parameters import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_memory,
+    check_number,
+)
 from siglearn.core.typing import Array, Seed
 from siglearn.mixture._checks import check_stored
 from siglearn.mixture._em import Family, Run
@@ -15,7 +21,7 @@ from siglearn.mixture._em_spread import STARTS, Spread, spread_of
 from siglearn.mixture._em_stream import Average, Batch
 from siglearn.mixture._gaussian_family import Prior, given_prior
 from siglearn.mixture._gaussians import Students, check_gaussians
-from siglearn.mixture._variational_family import Posterior, VariationalFamily, prune
+from siglearn.mixture._variational_family import Posterior, VariationalFamily, prune, rank_of
 from siglearn.stats._normal_inverse_wishart import NormalInverseWishart
 
 _FIELDS = (
@@ -26,6 +32,7 @@ _FIELDS = (
     "dof",
     "counts",
     "expected_log_weights",
+    "rank",
 )
 _CONCENTRATIONS = {"dirichlet": 1e-3, "stick_breaking": 1.0}
 
@@ -50,9 +57,9 @@ class VariationalGaussianMixture(Mixture[Posterior]):
     weight_concentration : float or "auto"
         Small values favour few components. "auto" is 0.001, or 1 for the process.
     prior : "auto" or NormalInverseWishart
-        On each mean and covariance. "auto" follows the data: their mean with weight 1, d degrees
-        of freedom, and their covariance as the scale. Clusters that are tiny beside the gaps
-        between them need a smaller scale and mean weight.
+        On each mean and covariance. "auto" follows the data: their mean with weight 1, ``rank_``
+        degrees of freedom, and their covariance as the scale. Clusters that are tiny beside the
+        gaps between them need a smaller scale and mean weight.
     prune : bool
         Whether, on convergence, to try deleting each component, and keep what raises the bound.
     tol : float
@@ -81,6 +88,9 @@ class VariationalGaussianMixture(Mixture[Posterior]):
         The components that hold at least half a row.
     means_, covariances_, mean_weight_, dof_ : ndarray
         Σₖ ~ InverseWishart(dof, dof × covariances), and μₖ | Σₖ ~ N(means, Σₖ / mean_weight).
+    rank_ : int
+        The directions in which those are inferred: d, less any that the default prior leaves out
+        because a column is constant or redundant.
     n_samples_seen_ : int
     elbo_, objective_, n_iter_, converged_
         Of `fit`, until a stream moves on: the bound, and its value after each iteration. It is for
@@ -153,10 +163,13 @@ class VariationalGaussianMixture(Mixture[Posterior]):
         if isinstance(concentration, str) and concentration == "auto":
             concentration = _CONCENTRATIONS[kind]
         check_flag("prune", self.prune)
+        prior = given_prior(self.prior, d, ("auto",))
+        rank = d if prior else rank_of(spread)
         return VariationalFamily(
             int(self.n_components),
             spread,
-            given_prior(self.prior, d, ("auto",)) or Prior(spread.mean, 1, d, spread.covariance),
+            prior or Prior(spread.mean, 1, rank, spread.covariance),
+            rank,
             check_number("weight_concentration", concentration, "(0, inf)"),
             kind == "stick_breaking",
             check_choice("init_params", self.init_params, STARTS),
@@ -182,10 +195,12 @@ class VariationalGaussianMixture(Mixture[Posterior]):
     def _parameters(self) -> Posterior:
         self._check_fitted()
         found, d = Posterior(*(getattr(self, f"{name}_") for name in _FIELDS)), self.n_features_in_
-        for name in _FIELDS[3:]:
+        for name in _FIELDS[3:-1]:
             check_stored(name, getattr(found, name), np.shape(found.weights))
-        if found.is_diagonal or (found.dof <= d - 1).any() or (found.mean_weight <= 0).any():
-            raise InputError("covariances must be full, dof above d − 1 and mean_weight positive.")
+        if found.is_diagonal or (rank := check_integer("rank", found.rank)) > d:
+            raise InputError(f"covariances must be full, and rank at most {d}.")
+        if (found.dof <= rank - 1).any() or (found.mean_weight <= 0).any():
+            raise InputError("dof must be above rank − 1, and mean_weight positive.")
         return check_gaussians(found, d)
 
     def _components(self) -> Students:

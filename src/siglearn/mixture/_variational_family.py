@@ -2,6 +2,10 @@
 
 The E-step is that of EM with other constants, and the bound is its sum of log normalisers less the
 divergence of the posterior from the prior.
+
+Where no row differs from another, as along a constant or redundant column, an inferred variance
+would fall as 1/n, and the largest component would take every row. So the default prior covers only
+the directions that the rows span, and in the others all components have one fixed variance.
 """
 
 from dataclasses import dataclass, replace
@@ -23,30 +27,60 @@ _TRIAL_STEPS = 20
 
 @dataclass(frozen=True, eq=False)
 class Posterior(Gaussians):
-    """Each component has the scale ``dof × covariances``, and has been given ``counts`` rows."""
+    """Each component has the scale ``dof × covariances``, and has been given ``counts`` rows.
+
+    It is inferred in ``rank`` directions.
+    """
 
     mean_weight: Array
     dof: Array
     counts: Array
     expected_log_weights: Array
+    rank: int
 
     @cached_property
     def digammas(self) -> Array:
         """E ln|Σ⁻¹| + ln|Ψ| − d ln 2."""
-        return digamma((self.dof[:, None] - np.arange(self.means.shape[1])) / 2).sum(axis=1)
+        return digamma((self.dof[:, None] - np.arange(self.rank)) / 2).sum(axis=1)
 
     @cached_property
     def log_weights(self) -> Array:
         """What turns a Gaussian log density into the expectation of ln π N(x | μ, Σ)."""
-        d = self.means.shape[1]
+        d = self.rank
         doubt = self.digammas - d * np.log(self.dof / 2) - d / self.mean_weight
         return self.expected_log_weights + doubt / 2
 
     def predictive(self) -> Students:
         """The distribution of the next row."""
-        dof = self.dof - self.means.shape[1] + 1
+        dof = self.dof - self.rank + 1
         widening = (1 + 1 / self.mean_weight) * self.dof / dof
-        return Students(self.weights, self.means, self.covariances * widening[:, None, None], dof)
+        scales, n_flat = self.covariances * widening[:, None, None], self.means.shape[1] - self.rank
+        return _Predictive(self.weights, self.means, scales, dof, n_flat, widening)
+
+
+@dataclass(frozen=True, eq=False)
+class _Predictive(Students):
+    """The flat directions favour no component: they have no tails, and are not widened."""
+
+    n_flat: int
+    widening: Array
+
+    def log_terms(self, X: Array) -> Array:
+        terms = super().log_terms(X)
+        if self.n_flat:
+            n_flat = np.minimum(np.sum(~np.isnan(X), axis=1), self.n_flat)
+            terms += np.outer(np.log(self.widening), n_flat / 2)
+        return terms
+
+    def _dimensions(self, X: Array) -> Array:
+        return np.maximum(super()._dimensions(X) - self.n_flat, 0)
+
+
+def rank_of(spread: Spread) -> int:
+    """In how many directions the rows spread beyond the floor. If they are all one, in all."""
+    roots = np.sqrt(spread.floor)
+    values = np.linalg.eigvalsh(spread.covariance / outer(roots, roots))
+    return len(values) - int(np.sum(abs(values - 1) < 0.01)) or len(values)
 
 
 def mixing(counts: Array, concentration: float, sticks: bool) -> tuple[Array, Array, float]:
@@ -79,6 +113,7 @@ class VariationalFamily(Family[Posterior]):
     n_components: int
     spread: Spread
     prior: Prior
+    rank: int
     concentration: float
     sticks: bool
     init: str
@@ -101,18 +136,18 @@ class VariationalFamily(Family[Posterior]):
         dof = self.prior.dof + counts
         # The prior may be lost in the rounding of a huge scatter, and must be put back.
         least = np.maximum(self.spread.rounding, 1e-18 * self.spread.floor)
+        least = least if self.rank == len(least) else self.spread.floor
         covariances = floored((self.prior.scale + scatter) / dof[:, None, None], least)
-        return Posterior(
-            weights, means, covariances, self.prior.mean_weight + counts, dof, counts, logs
-        )
+        mean_weight = self.prior.mean_weight + counts
+        return Posterior(weights, means, covariances, mean_weight, dof, counts, logs, self.rank)
 
     def penalty(self, parameters: Posterior) -> float:
         q, (mean, mean_weight, dof, scale) = parameters, self.prior
-        d, gaps, ratios = len(mean), q.means - mean, mean_weight / q.mean_weight
+        d, gaps, ratios = self.rank, q.means - mean, mean_weight / q.mean_weight
         traces = np.sum(q.precisions * (scale + mean_weight * outer(gaps, gaps)), axis=(1, 2))
         gammas = gammaln((dof - np.arange(d)) / 2) - gammaln((q.dof[:, None] - np.arange(d)) / 2)
         growth = q.log_determinants + d * np.log(q.dof) - np.linalg.slogdet(scale)[1]
-        doubled = traces + d * (ratios - 1 - np.log(ratios) - q.dof)
+        doubled = traces - (len(mean) - d) + d * (ratios - 1 - np.log(ratios) - q.dof)
         doubled += dof * growth + (q.dof - dof) * q.digammas
         of_weights = mixing(q.counts, self.concentration, self.sticks)[2]
         return float(doubled.sum() / 2 + gammas.sum() + of_weights)
