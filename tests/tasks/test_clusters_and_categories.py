@@ -30,6 +30,7 @@ def test_the_clusters_are_counted_found_and_told_in_the_units_of_the_table(name)
     assert "'group' was left out" in " ".join(result.notes)
     assert adjusted_rand_score(frame["group"], answers(frame, report="a.html")["prediction"]) > 0.98
     found = pd.DataFrame([one["center"] for one in result.clusters if one["n_rows"] > 5])
+    assert all(one["n_rows"] for one in result.clusters)
     expected = frame.groupby("group").mean()
     assert_allclose(found.sort_values("mass") / [100, 1e-3], expected / [100, 1e-3], atol=0.4)
     assert all("<h2>Clusters" in Path(page).read_text("utf-8") for page in ("r.html", "a.html"))
@@ -105,3 +106,9 @@ def test_one_split_of_a_tree_parts_many_labels():
     assert siglearn.load("m.npz").get_feature_names_out().tolist() == ["site"]
     with pytest.raises(InputError, match="'s99' is none of the labels"):
         tasks.apply("m.npz", write(frame.replace("s7", "s99"), "new.csv"), "out.csv")
+
+
+def test_a_density_of_zero_leaves_a_note_in_place_of_a_score():
+    result = fit("HistogramDensity", groups()[["mass", "width"]], parameters={"bins": 50})
+    assert result.score is None
+    assert "of the 60 test rows no density at all" in " ".join(result.notes)

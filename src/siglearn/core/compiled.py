@@ -31,8 +31,9 @@ def compiled(  # type: ignore[misc]
         Written in the subset of Python that Numba compiles.
     inline : bool
         Make a building block for other compiled functions instead. It may not allocate, and in
-        return its array views cost no reference counting. A loop that closes over such blocks
-        still hits the disk cache.
+        return its array views cost no reference counting. So it must never return an array to
+        a caller that allocates, which would release it once too often. A loop that closes over such
+        blocks still hits the disk cache.
     reassoc : bool
         Let sums be reordered, so that dot products vectorise. This corrupts compensated and
         log-domain sums. The other fast-math flags stay off, since they delete checks for NaN.

@@ -23,7 +23,8 @@ def cluster_sections(fitted: TableModel, X: Array, which: str) -> list[Section]:
     known = ~np.isnan(labels) & ~np.isnan(X).all(axis=1)
     if not known.any():
         return []
-    X, labels, places = X[known], labels[known].astype(int), centers(fitted)
+    X, labels = X[known], labels[known].astype(int)
+    places = centers(fitted, labels)
     X = np.where(np.isnan(X), places[labels], X)
     names = list(map(literal, fitted.get_feature_names_out()))
     if np.iscomplexobj(X) or np.iscomplexobj(places):
@@ -48,9 +49,9 @@ def _on_a_line(
     caption = "Bars are rows in the colours of their clusters, and upright lines are centres."
     if (spreads := covariances(fitted)) is None:
         return caption
-    grid, variances = np.linspace(edges[0], edges[-1], 400), spreads[:, 0]
+    grid, variances = np.linspace(edges[0], edges[-1], 400), spreads[: len(places), 0]
     bells = np.exp(-((grid - places) ** 2) / (2 * variances)) / np.sqrt(2 * np.pi * variances)
-    rows = len(X) * (edges[1] - edges[0]) * fitted.model.weights_[:, None] * bells
+    rows = len(X) * (edges[1] - edges[0]) * fitted.model.weights_[: len(places), None] * bells
     ax.set_ylim(0, 1.2 * ax.get_ylim()[1])
     for curve, color in zip(rows, colors, strict=True):
         ax.plot(grid, curve, color=color)

@@ -86,11 +86,12 @@ def _silhouette(distances: Array) -> float:
     return float(np.mean(np.divide(b - a, b, out=np.zeros(len(b)), where=b > 0)))
 
 
-def centers(fitted: TableModel) -> Array:
-    """A row for each cluster, in the units of the table."""
+def centers(fitted: TableModel, labels: Array) -> Array:
+    """A row for each cluster, in the units of the table. Spare components are left out."""
     model = fitted.model
     found = model.cluster_centers_ if has_centers(model) else model.means_
-    return found * fitted.scale + fitted.center
+    n_used = max(getattr(model, "n_active_", len(found)), labels.max() + 1)
+    return found[:n_used] * fitted.scale + fitted.center
 
 
 def covariances(fitted: TableModel) -> Array | None:
@@ -106,8 +107,8 @@ def covariances(fitted: TableModel) -> Array | None:
 
 def describe_clusters(fitted: TableModel, X: Array) -> list[dict[str, Any]]:
     """How many of these rows each cluster takes, and its centre."""
-    places, names = centers(fitted), fitted.get_feature_names_out()
     labels = fitted.model.predict(fitted._standardize(X, np.zeros(1))[0])
+    places, names = centers(fitted, labels), fitted.get_feature_names_out()
     sizes = np.bincount(labels, minlength=len(places))
     return [
         {"n_rows": size, "center": dict(zip(names, place, strict=True))}

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 
 from siglearn.core.errors import InputError
 from siglearn.io._table import Chunk, listing
+from siglearn.mixture._variational import VariationalGaussianMixture
 from siglearn.tasks._models import make_model, one_line
 from siglearn.tasks._runners import is_supervised
 
@@ -22,6 +23,7 @@ _SHORTLISTS: dict[str, list[tuple[str, dict[str, Any]]]] = {
         ("GaussianClassifier", {"shrinkage": "auto"}),
         ("DecisionTreeClassifier", {"ccp_alpha": "auto"}),
         ("KNeighborsClassifier", {"n_neighbors": "auto"}),
+        ("BayesClassifier", {"density": VariationalGaussianMixture(5)}),
         ("SVC", {"C": 3}),
         ("RandomForestClassifier", {}),
         ("BoostedTreesClassifier", {}),
@@ -30,6 +32,7 @@ _SHORTLISTS: dict[str, list[tuple[str, dict[str, Any]]]] = {
         ("LeastSquares", {}),
         ("Ridge", {"alpha": "auto"}),
         ("DecisionTreeRegressor", {"ccp_alpha": "auto"}),
+        ("MixtureOfExpertsRegressor", {"n_init": 2}),
         ("SparseAdditiveRegressor", {}),
         ("KernelRidge", {"alpha": "auto"}),
         ("RandomForestRegressor", {}),
@@ -41,7 +44,7 @@ _FEW_VALUES, _MOST_CLASSES, _SMALLEST_CLASS = 5, 30, 5
 
 def shortlist(task: str) -> list[Any]:
     """The models that suit a task."""
-    return [make_model(name, parameters) for name, parameters in _SHORTLISTS[task]]
+    return [clone(make_model(name, parameters)) for name, parameters in _SHORTLISTS[task]]
 
 
 def given_models(models: Any, task: str | None) -> tuple[list[Any], str]:

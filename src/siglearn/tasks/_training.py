@@ -10,7 +10,7 @@ from siglearn.core.parameters import check_flag, check_integer
 from siglearn.core.typing import Array, Seed
 from siglearn.io._table import Chunk, listing
 from siglearn.tasks._runners import Answers, has_gap, is_binary
-from siglearn.tasks._scores import Metric, baselines, metric_for, score_terms
+from siglearn.tasks._scores import LOG_DENSITY, Metric, baselines, metric_for, score_terms
 from siglearn.tasks._table_model import TableModel
 
 _MANY_CLASSES = 20
@@ -182,6 +182,8 @@ def hold_out(
     scored = ~np.isnan(terms)
     if metric is None or not scored.any():
         raise InputError("Missing values bear on every test row.")
+    if metric is LOG_DENSITY and (n := np.count_nonzero(terms == -np.inf)):
+        raise InputError(f"The model gives {n:,} of the {len(test):,} test rows no density at all.")
     test, answers = test[scored], {name: values[scored] for name, values in answers.items()}
     scores = baselines(fitted, X, y, train, test, split == "time")
     trivial = max(scores.items(), key=lambda item: metric.sign * item[1])
