@@ -301,7 +301,9 @@ def runner_for(model: Any, labels: Array | None = None) -> Runner:
     if isinstance(model, SequenceModel):
         return SequenceRunner(model)
     if get_tags(model).input_tags.three_d_array or "lengths" in _arguments(model, "predict"):
-        raise InputError(f"{type(model).__name__} labels sequences. Use it from Python.")
+        raise InputError(
+            f"{type(model).__name__} labels sequences or frames, and not rows. Use it from Python."
+        )
     if not getattr(model, "_takes_tables", True):
         raise InputError(
             f"This {type(model).__name__} takes strings or a precomputed matrix, and not the "
