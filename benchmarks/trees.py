@@ -50,23 +50,26 @@ def boosted() -> Iterator[Row]:
     yield from _race("Boosted trees, defaults", ours, theirs)
 
 
-def growth(n_trees: int = 4) -> Iterator[Row]:
+def growth(n_trees: int = 10) -> Iterator[Row]:
     """A forest's time and peak memory, beside those of 10,000 rows scaled by n log n."""
     X, y = _simulated(1_000_000)
     model = RandomForestClassifier(n_trees, random_state=0).fit(X[:100], y[:100])
     first = None
     for n in (10_000, 100_000, 1_000_000):
         job = {"fit": lambda n=n: model.fit(X[:n], y[:n])}
-        seconds = time_in_turns(job, 1 if n == len(X) else 5)["fit"]
         tracemalloc.start()
-        job["fit"]()
+        seconds = time_in_turns(job, 1)["fit"]
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
+        if n < len(X):  # tracing would slow a short fit
+            seconds = time_in_turns(job, 3)["fit"]
         each = np.array([seconds, peak]) / (n * math.log(n))
         first = each if first is None else first
+        nodes = [tree.tree_ for tree in model.estimators_]
+        depth = np.mean([t.weighted_n_node_samples[t.feature >= 0].sum() / n for t in nodes])
         yield Row(
             f"Forest of {n_trees} trees, {n:,} × 20 simulated",
-            f"{seconds:.2f} s, {peak / 2**20:,.0f} MiB",
+            f"{seconds:.2f} s, {peak / 2**20:,.0f} MiB, mean depth {depth:.1f}",
             result="time {:.2f} and memory {:.2f} of n log n".format(*each / first),
         )
 

@@ -145,3 +145,28 @@ def test_a_node_draws_more_features_while_all_are_constant():
     X[:, 17] = np.arange(40)
     y = np.arange(40) // 5 % 2
     assert DecisionTreeClassifier(max_features=1, random_state=0).fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), [("gini", 2), ("entropy", 4), (None, None)])
+def test_histograms_of_a_long_table_lose_next_to_nothing(criterion, n_classes):
+    X, y, weight = noisy_table(0, 40_000, 3, n_classes)
+    X[np.random.default_rng(0).random(X.shape) < 0.05] = np.nan
+    ours = make(criterion, max_depth=1).fit(X, y, weight)
+    theirs = getattr(peer, type(ours).__name__)(criterion=ours.criterion, max_depth=1)
+    theirs.fit(X, y, weight)
+    found, least = (cost(criterion, y, weight, model.apply(X)) for model in (ours, theirs))
+    assert found == pytest.approx(least, rel=1e-4)
+
+
+def test_a_long_table_is_fitted_exactly_in_the_end():
+    X, y, _ = mixed_table(0, 40_000, 3)
+    X[:, 0] = np.arange(len(y)) * 1e-15 + np.resize([1, -1], len(y))  # apart in their last bits
+    assert make("gini", categorical_features=[2]).fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("edge", [0, 100, 12_345, 39_900, 40_000])
+@pytest.mark.parametrize("gaps_high", [False, True])
+def test_a_step_in_a_long_table_is_placed_exactly(edge, gaps_high):
+    x = np.random.default_rng(0).permutation(np.r_[:40_000, [np.nan] * 500])
+    y = np.where(np.isnan(x), gaps_high, x >= edge)
+    assert_array_equal(make(None, max_depth=1).fit(x[:, None], y).predict(x[:, None]), y)

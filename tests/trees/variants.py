@@ -19,6 +19,7 @@ VARIANTS = {
 
 WEIGHTS = "check_sample_weight_equivalence_on_dense_data"
 EXCEPTIONS = {
+    "BoostedTreesClassifier": {WEIGHTS: "repeated rows make for other held-out rows"},
     "BoostedTreesRegressor": {WEIGHTS: "repeated rows make for other held-out rows"},
     "RandomForestClassifier": {WEIGHTS: "repeated rows make for other random draws"},
     "RandomForestRegressor": {WEIGHTS: "repeated rows make for other random draws"},

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from siglearn.core.compiled import compiled
 from siglearn.core.typing import Array
 
-_MOST_CELLS = 2**16
+_MOST_CELLS, _CACHED_ROWS = 2**16, 2**15
+_GAP = 1e300  # above every value that is allowed
 
 
 class Bins(NamedTuple):
@@ -18,6 +20,8 @@ class Bins(NamedTuple):
     levels, level_starts : ndarray
         The distinct values in order, feature after feature, and where each feature's begin.
     categorical : ndarray of shape (n_features,)
+    by_row : ndarray of shape (n_rows, n_features), or empty
+        The codes again, for a table too long for the cache.
     presorted : ndarray of shape (n_features, n_rows), or empty
         Each feature's rows in order, as code × 2³² + row.
     coarse : ndarray of shape (n_rows, n_features), or empty
@@ -30,6 +34,7 @@ class Bins(NamedTuple):
     levels: Array
     level_starts: Array
     categorical: Array
+    by_row: Array = np.empty((0, 0), np.uint32)
     presorted: Array = np.empty((0, 0), np.int64)
     coarse: Array = np.empty((0, 0), np.uint16)
     edges: Array = np.empty(0, np.int64)
@@ -47,22 +52,36 @@ def ranked(X: Array, categorical: Array, *, presort: bool = False) -> Bins:
         if presort:
             presorted[j] = np.sort(ranks << 32 | np.arange(len(X)))
     starts = np.cumsum([0, *map(len, levels)])
-    return Bins(codes, np.concatenate(levels), starts, categorical, presorted)
+    by_row = np.ascontiguousarray(codes.T if len(X) > _CACHED_ROWS else codes[:0])
+    return Bins(codes, np.concatenate(levels), starts, categorical, by_row, presorted)
 
 
-def _ranks(column: Array) -> tuple[Array, Array]:
-    """Each value's place among the distinct ones, and those. The column is overwritten."""
-    column[np.isnan(column)] = np.inf  # sorting is several times slower where there is a NaN
-    low, high = column.min(), column.max()
-    if high < low + len(column) and (column == column.round()).all():  # counting beats sorting
-        steps = (column - low).astype(np.int64)
+@compiled(inline=True)
+def scattered(bins: Bins, rows: Array) -> bool:
+    """Whether the rows are so few that reading ``by_row`` touches less memory than ``codes``."""
+    return 12 * len(rows) < len(bins.by_row)
+
+
+def _ranks(x: Array) -> tuple[Array, Array]:
+    """Each value's place among the distinct ones, and those. x is overwritten."""
+    x[np.isnan(x)] = _GAP
+    low, high = x.min(), x.max()
+    if high < min(low + len(x), _GAP) and (x == x.round()).all():  # counting beats sorting
+        steps = (x - low).astype(np.int64)
         seen = np.bincount(steps) > 0
         return (np.cumsum(seen) - 1)[steps], low + np.flatnonzero(seen)
-    order, ranks = column.argsort(), np.empty(len(column), np.int64)
-    values = column[order]
+    # Sorting values that carry their rows in their last bits is several times faster than argsort.
+    mask = (1 << len(x).bit_length()) - 1
+    order = (
+        np.sort((x.view(np.int64) & ~mask | np.arange(len(x))).view(float)).view(np.int64) & mask
+    )
+    values, ranks = x[order], np.empty(len(x), np.int64)
+    if (values[1:] < values[:-1]).any():  # some differ only in those bits
+        nearly = values.argsort(kind="stable")
+        order, values = order[nearly], values[nearly]
     new = np.r_[True, values[1:] != values[:-1]]
     ranks[order] = np.cumsum(new) - 1
-    return ranks, values[new & (values < np.inf)]
+    return ranks, values[new & (values < _GAP)]
 
 
 def coarsened(bins: Bins, weights: Array, max_bins: int) -> Bins:

@@ -16,14 +16,15 @@ def as_table(X: Any) -> Any:
     """A DataFrame as it is, and anything else as an array of rows, which may hold text."""
     if sparse.issparse(X):
         raise InputError("Trees take no sparse X. Pass X.toarray().")
-    if hasattr(X, "columns"):
+    if hasattr(X, "columns") and hasattr(X, "dtypes"):
         return X
     if np.ma.isMaskedArray(X) and X.dtype.kind in "OSU":
         X = np.where(np.ma.getmaskarray(X), None, X.data.astype(object))  # type: ignore[call-overload]
     array = np.asarray(X)
     if array.dtype.kind in "OSU" and array.ndim == 2:
         return np.asarray(X, object)  # or the numbers in a list would become text too
-    return check_table(X)
+    plain = type(X) is np.ndarray and X.dtype == float and X.ndim == 2 and X.size
+    return X if plain else check_table(X)
 
 
 def which_categorical(X: Any, wanted: Any) -> Array:
@@ -63,7 +64,7 @@ def encoded(X: Any, mask: Array, categories: Sequence[Array]) -> Array:
     kinds = X.dtypes if hasattr(X, "columns") else [X.dtype]
     numeric = all(isinstance(kind, np.dtype) and kind.kind in "biufc" for kind in kinds)
     if 0 in X.shape or (numeric and not mask.any()):
-        table = _real(check_table(X))
+        table = _real(X if isinstance(X, np.ndarray) and numeric else check_table(X))
     else:
         table = np.empty(X.shape)
         for j in _places(~mask):

@@ -152,9 +152,10 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
 
         maximise I − (W_left I_left + W_right I_right) / W,  with I = Σ p (1 − p) by default
 
-    Use it for a rule that people can read; a forest is more accurate. Every threshold is tried.
-    Beside scikit-learn's, it is faster, splits on sets of categories, and can choose its own
-    pruning. A fit costs O(n p) for each level of the tree.
+    Use it for a rule that people can read; a forest is more accurate. Beside scikit-learn's, it
+    is faster, splits on sets of categories, and can choose its own pruning. A node of up to 8,192
+    rows tries every threshold; a larger one finds the best in fine histograms, and then places it
+    exactly. A fit costs O(n p) for each level of the tree.
 
     Parameters
     ----------

@@ -55,7 +55,7 @@ class Forest(TreeModel):
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Grow every tree. A fit that fails leaves the model as it was."""
         sample = self._sample(X, y, sample_weight, self.categorical_features)
-        trees, shape = [], (len(sample.whole), sample.n_classes)
+        trees, shape = [], (len(sample.whole) if self.oob_score else 0, sample.n_classes)
         totals, counts = np.zeros(shape), np.zeros(shape[0])
         for tree, rows, outputs in self._grow(sample):
             trees.append(tree)
@@ -173,8 +173,8 @@ class RandomForestClassifier(ClassifierMixin, Forest):
 
     It is a strong first choice for a table, and needs no scaling and little tuning. Beside
     scikit-learn's, it is faster and smaller, and splits on sets of categories. The features are
-    ranked once for all the trees, and every threshold is still tried. A tree costs
-    O(``max_features`` × n log n) if it is balanced, and about 55 bytes a node.
+    ranked once for all the trees. A tree costs O(``max_features`` × n) for each of its levels, and
+    about 45 bytes a node.
 
     Parameters
     ----------

@@ -6,10 +6,11 @@ from siglearn.core.arrays import aligned_zeros
 from siglearn.core.typing import Array
 from siglearn.trees._bins import Bins
 from siglearn.trees._growth import add_leaves, grow, write
+from siglearn.trees._items import N_CELLS
 from siglearn.trees._nodes import Trees, blank
 from siglearn.trees._predict import to_classes
 from siglearn.trees._scan import DIGIT_BITS, ITEM, NEWTON, Rule
-from siglearn.trees._search import N_CELLS, NODE, Work
+from siglearn.trees._search import NODE, Work
 
 _HISTOGRAM_BYTES = 2**29
 
@@ -18,14 +19,14 @@ class Grower:
     """Holds the scratch space, so each thread needs its own.
 
     Histograms of every feature are kept for each leaf if the bins have cells, the rule limits the
-    leaves, and they fit in memory. Otherwise every split is exact.
+    leaves, and they fit in memory.
     """
 
     def __init__(self, bins: Bins, rule: Rule, n_classes: int = 1) -> None:
         p, n = bins.codes.shape
         n_leaves = min(rule.max_leaves or n, 2 ** min(rule.max_depth, 32), n)
         if not 0 < rule.max_leaves * len(bins.edges) * ITEM.itemsize <= _HISTOGRAM_BYTES:
-            bins = Bins(*bins[:5])
+            bins = Bins(*bins[:6])
         if bins.presorted.size:
             bins = bins._replace(presorted=bins.presorted + N_CELLS)  # where rows' items begin
         self.bins, self.n_classes = bins, n_classes

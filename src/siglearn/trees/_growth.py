@@ -6,7 +6,7 @@ import numpy as np
 
 from siglearn.core.compiled import compiled
 from siglearn.core.typing import Array, Scalar
-from siglearn.trees._bins import Bins
+from siglearn.trees._bins import Bins, scattered
 from siglearn.trees._nodes import Trees
 from siglearn.trees._scan import INDEX, NEWTON, TIE, VARIANCE, Rule, add_row, put
 from siglearn.trees._search import Work, search
@@ -132,8 +132,9 @@ def _count(
 @compiled(inline=True)
 def _split(node: Any, rows: Array, spare: Array, bins: Bins, listed: Array, flags: Array) -> int:
     """Move the rows that go left to the front, in their order, and count them."""
-    codes, cut, gap_left = bins.codes[node.feature], node.cut, node.gap_left > 0
-    levels = bins.levels[bins.level_starts[node.feature] : bins.level_starts[node.feature + 1]]
+    f, cut, gap_left = node.feature, node.cut, node.gap_left > 0
+    codes = bins.by_row[:, f] if scattered(bins, rows) else bins.codes[f]
+    levels = bins.levels[bins.level_starts[f] : bins.level_starts[f + 1]]
     n_left, gap, by_list = 0, len(levels), node.n_listed > 0
     for i in range(node.n_listed):
         flags[listed[cut + i]] = True

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from siglearn.core.parameters import check_memory
 from siglearn.core.typing import Array
 
 _LEAST_CURVATURE = 1e-16
@@ -53,6 +54,8 @@ class Log(Loss):
 
     def __init__(self, target: Array, weight: Array) -> None:
         super().__init__(target.astype(int), weight)
+        n_bytes = 8 * len(target) * target.max()
+        check_memory(n_bytes, "A score for each row and class", "Use a forest, or fewer classes.")
         self._own = self.target * len(target) + np.arange(len(target))
         self._signs = 2 * target - 1
 

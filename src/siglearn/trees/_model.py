@@ -104,7 +104,9 @@ class TreeModel(BatchEstimator):
         """Rows to predict for. The compiled loops rely on their having the right width."""
         self._check_fitted()
         table = as_table(X)
-        check_columns(self, table, reset=False)
+        plain = isinstance(table, np.ndarray) and not hasattr(self, "feature_names_in_")
+        if not (plain and table.shape[1] == self.n_features_in_):
+            check_columns(self, table, reset=False)
         return encoded(table, self.is_categorical_, self.categories_)
 
     def _totals(

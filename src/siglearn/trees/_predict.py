@@ -6,7 +6,7 @@ from siglearn.core.compiled import compiled
 from siglearn.core.typing import Array
 from siglearn.trees._nodes import Trees
 
-_BLOCK = 1024
+_BLOCK, _LOW = 1024, 2**32 - 1
 _INDEX = 2**63 - 1  # masking with it spares a check for negative indices
 
 
@@ -20,29 +20,38 @@ def leaves(trees: Trees, X: Array) -> Array:
 
 @compiled(allocates=False)
 def _descend(trees: Trees, root: int, X: Array, at: Array, active: Array) -> None:
-    """A block of rows goes down a level at a time, so no load waits for the one before it."""
+    """A block of rows goes down a level at a time, so no load waits for the one before it.
+
+    Each that has yet to reach a leaf is held as row × 2³² + node.
+    """
+    feature, threshold, child = trees.feature[root:], trees.threshold[root:], trees.child[root:]
     for start in range(0, len(X), len(active)):
-        n = min(len(active), len(X) - start)
-        for i in range(n):
-            active[i], at[start + i] = start + i, root
-        n *= trees.child[root] > 0
+        block, found = X[start : start + len(active)], at[start:]
+        for i in range(len(block)):
+            active[i], found[i] = i << 32, root
+        n = len(block) * (child[0] > 0)
         while n:
             n_going = 0
             for i in range(n):
-                row = active[i] & _INDEX
-                node = at[row] & _INDEX
-                x, threshold = X[row, trees.feature[node] & _INDEX], trees.threshold[node]
-                right = x >= threshold
-                if np.isnan(x) or np.isnan(threshold):
-                    low, high = trees.first[node], trees.first[node + 1]
-                    while high - low > 1:
-                        middle = (low + high) >> 1
-                        low, high = (low, middle) if x < trees.index[middle] else (middle, high)
-                    right = (high > low and x == trees.index[low]) == trees.gap_left[node]
-                node = at[row] = node + trees.child[node] + right & _INDEX
-                active[n_going & _INDEX] = row
-                n_going += trees.child[node] > 0
+                key = active[i]
+                row, node = key >> 32 & _LOW, key & _LOW
+                x, cut = block[row, feature[node] & _LOW], threshold[node]
+                right = x >= cut
+                if np.isnan(x) or np.isnan(cut):
+                    right = _is_listed(trees, root + node, x) == trees.gap_left[root + node]
+                key += child[node] + right
+                active[n_going & _INDEX], found[row] = key, root + (key & _LOW)
+                n_going += child[key & _LOW] > 0
             n = n_going
+
+
+@compiled(inline=True)
+def _is_listed(trees: Trees, node: int, category: float) -> bool:
+    low, high = trees.first[node], trees.first[node + 1]
+    while high - low > 1:
+        middle = (low + high) >> 1
+        low, high = (low, middle) if category < trees.index[middle] else (middle, high)
+    return high > low and category == trees.index[low]
 
 
 @compiled

@@ -1,30 +1,23 @@
 """The search of one node for its best split."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from siglearn.core.compiled import compiled
 from siglearn.core.typing import Array, Scalar
-from siglearn.trees._bins import Bins
+from siglearn.trees._bins import Bins, scattered
+from siglearn.trees._items import gather, merge_rows, open_cells, read_cells, read_rows
 from siglearn.trees._scan import (
-    ENTROPY,
-    ERROR,
-    GINI,
     INDEX,
     NEWTON,
     TIE,
-    VARIANCE,
     Rule,
-    add_item,
     best_cut,
-    put,
     sort_keys,
 )
 
-N_CELLS = 8192
-"""The cells of a histogram that is made for one feature of one node, and then dropped."""
+_MANY_ROWS, _FEW_SLOTS = 8192, 64  # beyond the first, a node is searched by histograms
 
 NODE = np.dtype(
     [(name, np.int32) for name in ("start", "stop", "depth", "feature", "child", "gap_left")]
@@ -66,16 +59,16 @@ def search(
             total += items[cell].weight
         base, noise = amount * amount / (total + rule.alpha), 0.0
     else:
-        n_slots, base, noise = _gather(rows, target, weight, rule, items, work.slots, work.sums)
+        n_slots, base, noise = gather(rows, target, weight, rule, items, work.slots, work.sums)
         if not n_slots:
             return
     best = bar = -np.inf
-    varied, before = False, 0
+    varied, coarse, before = False, False, 0
     f: Scalar
     for turn in range(p + 1):
         if turn == p or (turn >= rule.max_features and varied):
             # The winner of the histograms gets a second turn, with its two nearest cells opened.
-            if not kept or node.feature < 0 or not _is_coarse(bins, node.feature):
+            if not coarse:
                 break
             f, last = np.int64(node.feature), True
         else:
@@ -84,15 +77,23 @@ def search(
                 features[turn], features[other] = features[other], features[turn]
             f, last = features[turn], False
         keys, gap = work.keys[0], bins.level_starts[f + 1] - bins.level_starts[f]
+        merged = kept and _is_coarse(bins, f)
         if kept:
-            n, low, high = _read_cells(node, f, before if last else -1, bins, items, keys)
+            n, low, high = read_cells(node, f, before if last else -1, bins, items, keys)
             if last:
-                n = _open(rows, target, weight, bins.codes[f], low, high, items, keys, n)
+                n = open_cells(rows, target, weight, bins.codes[f], low, high, items, keys, n)
             low, high = 0, gap * last
         elif len(bins.presorted) and len(rows) == len(target) and (gap + 1) * n_slots > 1024:
             keys, n, low, high = bins.presorted[f], len(rows), 0, 0
         else:
-            n, low, high = _read_rows(rows, bins.codes[f], gap, n_slots, items, keys)
+            codes = bins.by_row[:, f] if scattered(bins, rows) else bins.codes[f]
+            n, low, high = read_rows(rows, codes, gap, n_slots, items, keys)
+            merged = (
+                high > low and n > _MANY_ROWS and n_slots <= _FEW_SLOTS and not bins.categorical[f]
+            )
+            if merged:
+                n = merge_rows(keys, n, gap, n_slots, items, before if last else -1, node.cut)
+                low, high = 0, gap * last
         if high > low:
             sort_keys(keys, n, low, high, work.keys[1], work.counts)
         if n == 0 or keys[0] >> 32 == keys[n - 1] >> 32:
@@ -114,7 +115,7 @@ def search(
                 at += 1
             best, bar, before = score, score + slack, order[at - 1] >> 32
             node.feature, node.cut, node.n_listed = f, order[at] >> 32, 0
-            node.gap_left = attempt if has_gaps else -1
+            node.gap_left, coarse = attempt if has_gaps else -1, merged
             if bins.categorical[f]:
                 _list_categories(node, order, at, n, gap, items, work.listed, work.state[1])
         if last:
@@ -142,124 +143,6 @@ def _draw(state: Array, n: int) -> int:
 def _is_coarse(bins: Bins, f: int) -> bool:
     n_cells = bins.edge_starts[f + 1] - bins.edge_starts[f]
     return n_cells <= bins.level_starts[f + 1] - bins.level_starts[f]
-
-
-@compiled(allocates=False)
-def _gather(
-    rows: Array, target: Array, weight: Array, rule: Rule, items: Array, slots: Array, sums: Array
-) -> tuple[int, float, float]:
-    """Make items of the rows. Gives the node's slots (0 if pure), its score, and their noise."""
-    total = score = 0.0
-    if rule.criterion >= VARIANCE:
-        origin = mean = amount = squares = 0.0
-        if rule.criterion == VARIANCE:
-            origin = target[rows[0]]
-            for row in rows:
-                total += weight[row]
-                mean += weight[row] * (target[row] - origin)
-            mean, total = mean / total, 0.0
-        for i, row in enumerate(rows):
-            deviation = target[row] - origin - mean
-            part = deviation * weight[row] if rule.criterion == VARIANCE else deviation
-            put(items[N_CELLS + i], part, weight[row], 1.0, 0.0)
-            amount, total, squares = amount + part, total + weight[row], squares + part * deviation
-        noise = TIE * TIE * squares if rule.criterion == VARIANCE else 0.0
-        return 1 if squares else 0, amount * amount / (total + rule.alpha), noise
-    n_slots = 0
-    for i, row in enumerate(rows):
-        label = int(target[row]) & INDEX
-        if slots[0, label] < 0:
-            slots[0, label], slots[1, n_slots], sums[n_slots] = n_slots, label, 0.0
-            n_slots += 1
-        slot = slots[0, label] & INDEX
-        sums[slot] += weight[row]
-        put(items[N_CELLS + i], weight[row], weight[row], 1.0, float(slot))
-    for k in range(n_slots):
-        slots[0, slots[1, k]] = -1
-        total += sums[k]
-    for k in range(n_slots):
-        if rule.criterion == GINI:
-            score += sums[k] * sums[k] / total
-        elif rule.criterion == ERROR:
-            score = max(score, sums[k])
-        else:
-            score += sums[k] * math.log2(sums[k] / total)
-    return n_slots * (n_slots > 1), score, TIE * total * (rule.criterion == ENTROPY)
-
-
-@compiled(allocates=False)
-def _read_rows(
-    rows: Array, codes: Array, gap: int, n_slots: int, items: Array, keys: Array
-) -> tuple[int, int, int]:
-    """Keys for the rows, or for a histogram's cells if that is less work than sorting the rows.
-
-    Gives their number, and the range of their codes if they have yet to be sorted.
-    """
-    m, low, high = len(rows), 0, gap
-    code: Scalar
-    if 4 * (gap + 1) * n_slots > min(m, 4 * N_CELLS):
-        low, high = gap, 0
-        for i in range(m):
-            code = np.int64(codes[rows[i]])
-            keys[i] = code << 32 | N_CELLS + i
-            low, high = min(low, code), max(high, code)
-        if low == high or (high - low + 1) * n_slots > min(2 * m, N_CELLS):
-            return m, low, high
-    for cell in range((high - low + 1) * n_slots):
-        put(items[cell], 0.0, 0.0, 0.0, 0.0)
-    for i in range(m):
-        slot = np.int64(items[N_CELLS + i & INDEX].slot)
-        add_item(items, (codes[rows[i]] - low) * n_slots + slot, N_CELLS + i)
-    n = cell = 0
-    for code in range(low, high + 1):
-        for k in range(n_slots):
-            item = items[cell & INDEX]
-            keys[n & INDEX], item.slot = code << 32 | cell, k
-            n += item.size > 0
-            cell += 1
-    return n, 0, 0
-
-
-@compiled(inline=True)
-def _read_cells(
-    node: Any, f: int, before: int, bins: Bins, items: Array, keys: Array
-) -> tuple[int, int, int]:
-    """Keys for the cells of a kept histogram.
-
-    Unless ``before`` is −1, the cells from that code to the node's cut are left out, and the codes
-    that they span are given too.
-    """
-    n, last, beyond = 0, bins.edge_starts[f + 1] - 1, 0
-    for cell in range(bins.edge_starts[f], last + 1):
-        code, index = bins.edges[cell & INDEX], node.cells + cell & INDEX
-        if before >= 0 and before <= code <= node.cut and cell < last:
-            beyond = bins.edges[cell + 1]
-        else:
-            keys[n & INDEX] = code << 32 | index
-            n += items[index].size > 0
-    return n, before, beyond
-
-
-@compiled(inline=True)
-def _open(
-    rows: Array,
-    target: Array,
-    weight: Array,
-    codes: Array,
-    low: int,
-    beyond: int,
-    items: Array,
-    keys: Array,
-    n: int,
-) -> int:
-    """Add an item and a key for each row whose code is from ``low`` to short of ``beyond``."""
-    for row in rows:
-        code = np.int64(codes[row])
-        if code - low & INDEX < beyond - low:
-            put(items[N_CELLS + n], target[row], weight[row], 1.0, 0.0)
-            keys[n] = code << 32 | N_CELLS + n
-            n += 1
-    return n
 
 
 @compiled(inline=True)

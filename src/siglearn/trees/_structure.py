@@ -95,6 +95,7 @@ class Wording:
             nodes.threshold[node],
             nodes.missing_go_to_left[node],
         )
+        children = [int(nodes.children_left[node]), int(nodes.children_right[node])]
         if node in nodes.categories:
             labels = [
                 f"{c:.15g}" if isinstance(c, float) else str(c) for c in nodes.categories[node]
@@ -102,17 +103,16 @@ class Wording:
             if len(labels) > _MOST_LISTED + 1:
                 labels[_MOST_LISTED:] = [f"{len(labels) - _MOST_LISTED} more"]
             tests = [f"{word} {{{', '.join(labels)}}}" for word in ("in", "not in")]
-            tests = tests[::-1] if gap_left else tests
+            children = children[::-1] if gap_left else children
         elif np.isinf(cut):
             tests = ["is missing", "is present"][:: 1 if gap_left else -1]
         else:
             tests = [f"{sign} {cut:.{self._digits[j]}g}" for sign in ("<", ">=")]
             # Gaps follow the heavier child unless the tree has learned otherwise.
-            left, right = nodes.weighted_n_node_samples[nodes.children_left[node] + np.arange(2)]
+            left, right = nodes.weighted_n_node_samples[children]
             if gap_left != (left > right * (1 + 1e-11)):
                 tests[not gap_left] += " or missing"
-        first = int(nodes.children_left[node])
-        return [(first + k, f"{self._names[j]} {test}") for k, test in enumerate(tests)]
+        return [(i, f"{self._names[j]} {test}") for i, test in zip(children, tests, strict=True)]
 
     def answer(self, node: int, last: bool) -> str:
         """What a node predicts, and on what grounds. Dots mark tests that are not shown."""
