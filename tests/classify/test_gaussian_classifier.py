@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
-from sklearn.covariance import ledoit_wolf_shrinkage
-from sklearn.datasets import load_iris
+from sklearn.covariance import oas
+from sklearn.datasets import load_iris, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import NearestCentroid
 
@@ -108,12 +108,36 @@ def test_ignoring_correlations_triples_the_error():
     assert_allclose(errors, [0.0181, 0.0652], atol=0.003)
 
 
-def test_automatic_shrinkage_is_ledoit_and_wolfs_even_in_chunks():
+def test_automatic_shrinkage_is_the_oracle_approximation_even_in_chunks():
     X, y = blobs(n=60, p=12)
-    model = GaussianClassifier(shrinkage="auto")
+    model = GaussianClassifier("tied", shrinkage="auto")
     for rows in np.array_split(np.arange(60), 4):
         model.partial_fit(X[rows], y[rows])
-    assert_allclose(model.shrinkage_, [ledoit_wolf_shrinkage(X[y == k]) for k in "abc"])
+    errors = np.vstack([X[y == k] - X[y == k].mean(axis=0) for k in "abc"])
+    correlations, share = oas(errors / (scales := errors.std(axis=0)))
+    assert 0 < share < 1
+    assert_allclose(model.shrinkage_, [share])
+    assert_allclose(model.covariances_, correlations * np.outer(scales, scales))
+
+
+@pytest.mark.parametrize("n", [12, 178], ids=["wide", "tall"])
+@pytest.mark.parametrize(
+    "model", [*map(GaussianClassifier, TYPES[:3]), FisherDiscriminant()], ids=repr
+)
+def test_automatic_shrinkage_ignores_units_and_constant_columns(model, n):
+    X, y = load_wine(return_X_y=True)
+    X, rows = np.c_[X, X[:, :8] ** 2], np.linspace(0, 177, n).astype(int)
+    expected = model.set_params(shrinkage="auto").fit(X[rows], y[rows]).predict_proba(X)
+    assert model.score(X, y) > 0.85
+    moved = np.c_[X * np.geomspace(1e-9, 1e9, 21), np.full((178, 8), 0.1)]
+    assert_allclose(model.fit(moved[rows], y[rows]).predict_proba(moved), expected, atol=1e-9)
+
+
+def test_with_automatic_shrinkage_redundant_columns_do_not_hide_a_rare_class():
+    X, y = gaussians(np.random.default_rng(0), [(0, 0), (2, 2)], 2 * [np.eye(2)], [1800, 200])
+    wide = np.c_[X, X, X.sum(axis=1), 3 * X]
+    found = GaussianClassifier(shrinkage="auto").fit(wide, y).predict(wide)
+    assert np.mean(found == GaussianClassifier().fit(X, y).predict(X)) > 0.995
 
 
 @pytest.mark.parametrize("kind", ["full", "diag", "spherical"])
@@ -149,12 +173,15 @@ def test_far_more_columns_than_rows_need_only_shrinkage(cls):
     assert model.fit(X[:40], y[:40]).score(X[40:], y[40:]) == 1
 
 
-def test_a_wide_quadratic_rule_equals_the_dense_formula():
+@pytest.mark.parametrize("shrinkage", [0.2, "auto"])
+def test_a_wide_quadratic_rule_equals_the_dense_formula(shrinkage):
     X, y = blobs(n=24, p=30, n_classes=2)
-    model = GaussianClassifier(shrinkage=0.2).fit(X[:12], y[:12])
+    model = GaussianClassifier(shrinkage=shrinkage).fit(X[:12], y[:12])
     pairs = zip(model.means_, model.covariances_, strict=True)
     a, b = (multivariate_normal(m, C).logpdf(X) for m, C in pairs)
     assert_allclose(model.decision_function(X), b - a + np.diff(np.log(model.priors_)), rtol=1e-9)
+    Q, w, c = model.boundary("b", "a")
+    assert_allclose(np.einsum("ij,jk,ik->i", X, Q, X) + X @ w + c, model.decision_function(X))
 
 
 def test_a_constellation_is_sliced_to_its_nearest_symbol():

@@ -11,7 +11,7 @@ from siglearn.classify._base import check_priors, check_shapes, real_rows, with_
 from siglearn.classify._gaussian import warn_singular
 from siglearn.classify._mergeable import MergeableClassifier
 from siglearn.classify._quadratic import Covariances, fit_quadratic, rounding_of
-from siglearn.classify._scatter import ClassMoments, check_shrinkage, ledoit_wolf, size_of
+from siglearn.classify._scatter import ClassMoments, automatic_shrinkage, check_shrinkage, size_of
 from siglearn.core.classifier import Labelled
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_integer
@@ -37,7 +37,8 @@ class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Merg
     priors : array of shape (n_classes,), "uniform" or None
         π. None is the classes' shares of the rows.
     shrinkage : float or "auto"
-        s in S_w ← (1 − s)S_w + s·tr(S_w)I/p. ``"auto"`` is Ledoit and Wolf's.
+        s in S_w ← (1 − s)S_w + s·tr(S_w)I/p. ``"auto"`` finds s from the data, and shrinks only the
+        correlations, so that units do not matter.
 
     Attributes
     ----------
@@ -134,11 +135,12 @@ class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Merg
             raise InputError(
                 f"n_components may be {most} for {K} classes and {p} columns, but is {wanted}."
             )
+        scales = None
         if (shrinkage := check_shrinkage(self.shrinkage)) is None:
-            shrinkage = ledoit_wolf(scatters)
+            shrinkage, scales = automatic_shrinkage(statistics, pooled=True)
         gains = np.sqrt(priors / np.where(counts > 0, counts, 1))
-        root = triangularize(*(g * s.summary.root for g, s in zip(gains, scatters, strict=True)))
-        within = Covariances.shrunk([root], np.array([shrinkage]))
+        root = triangularize(*(g * s.root for g, s in zip(gains, scatters, strict=True)))
+        within = Covariances.shrunk([root], np.array([shrinkage]), scales)
         rule, singular = fit_quadratic(means, within, priors, rounding_of(scatters))
         if whole and singular.any():
             warn_singular("all classes")

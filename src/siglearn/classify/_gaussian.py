@@ -12,7 +12,7 @@ from siglearn.classify._bayes_error import two_class_error
 from siglearn.classify._columns import diagonal_densities
 from siglearn.classify._mergeable import MergeableClassifier
 from siglearn.classify._quadratic import Covariances, Quadratic, fit_quadratic, rounding_of
-from siglearn.classify._scatter import ClassMoments, check_shrinkage, ledoit_wolf
+from siglearn.classify._scatter import ClassMoments, automatic_shrinkage, check_shrinkage
 from siglearn.core.arrays import as_doubles, refuse_first
 from siglearn.core.classifier import Labelled, check_labels
 from siglearn.core.errors import InputError, RankWarning
@@ -49,8 +49,9 @@ class GaussianClassifier(MergeableClassifier):
 
     It needs no iteration, and is the best rule there is if the classes are Gaussian. It fits from
     mergeable statistics in O(np²), or O(np) without correlations. Constant and redundant columns
-    play no part. A class with no spread in some other direction is given a millionth of the pooled
-    variance there, and `fit` warns. A complex column counts as two, its real and imaginary parts.
+    play no part in an unshrunk full or tied rule. A class with no spread in some other direction is
+    given a millionth of the pooled variance there, and `fit` warns. A complex column counts as two,
+    its real and imaginary parts.
 
     Parameters
     ----------
@@ -61,8 +62,9 @@ class GaussianClassifier(MergeableClassifier):
     priors : array of shape (n_classes,), "uniform" or None
         None is the classes' shares of the rows, except that with ``"identity"`` it is uniform.
     shrinkage : float or "auto"
-        s in Σ ← (1 − s)Σ + s·tr(Σ)I/p, for classes with few rows. ``"auto"`` is Ledoit and Wolf's.
-        It mixes the columns' variances, so standardise those that are in different units.
+        s in Σ ← (1 − s)Σ + s·tr(Σ)I/p, for classes with few rows. That mixes the columns'
+        variances, so standardise those that are in different units. ``"auto"`` finds s from the
+        data, and moves towards the pooled variance of each column, so that units do not matter.
     ddof : int
         What each class's weight is reduced by before it divides the scatter. 1 removes the bias.
 
@@ -221,8 +223,8 @@ class GaussianClassifier(MergeableClassifier):
             if rule.factors is not None and gaps.size:
                 _, s, Vh = linalg.svd(np.linalg.solve(rule.factors[b], rule.factors[a]))
                 gaps, ratios = Vh @ (gaps @ rule.factors[a]), s**2
-            if rule.span is not None and rule.outside is not None:
-                rest = np.ones(len(rule.span) - rule.span.shape[1])
+            if rule.span is not None and rule.outside is not None and rule.gains is not None:
+                rest = np.ones(np.count_nonzero(rule.gains) - rule.span.shape[1])
                 gaps = np.r_[gaps, 0 * rest]
                 ratios = np.r_[ratios, rest * rule.outside[a] / rule.outside[b]]
         return two_class_error(gaps, ratios, self.priors_[a] / (self.priors_[[a, b]].sum() or 1))
@@ -258,22 +260,20 @@ class GaussianClassifier(MergeableClassifier):
         uniform = self.priors is None and kind == "identity"
         priors = check_priors("uniform" if uniform else self.priors, counts)
         divisors = self._divisors(classes, statistics, pooled)
-        if (share := check_shrinkage(self.shrinkage)) is None:
-            scatters = statistics.full_scatters()
-            groups = [scatters] if pooled else [[part] for part in scatters]
-            shrinkage = np.array([ledoit_wolf(group) for group in groups])
-        else:
-            shrinkage = np.full(len(divisors), share)
+        share, scales = check_shrinkage(self.shrinkage), None
+        if share is None:
+            share, scales = automatic_shrinkage(statistics, pooled)
+        shrinkage = np.full(len(divisors), share)
         if kind in ("full", "tied"):
-            roots = [part.summary.root for part in statistics.full_scatters()]
+            roots = [part.root for part in statistics.full_scatters()]
             roots = [triangularize(*roots)] if pooled else roots
             roots = [root / np.sqrt(n) for root, n in zip(roots, divisors, strict=True)]
-            matrices = Covariances.shrunk(roots, shrinkage)
+            matrices = Covariances.shrunk(roots, shrinkage, scales)
             noise = rounding_of(statistics.full_scatters())
             rule, singular = fit_quadratic(means, matrices, counts / counts.sum(), noise)
             learned = {"form": _Form(kind, None), "matrices": matrices, "rule": rule}
         else:
-            variances, singular = _variances(kind, statistics, divisors, shrinkage)
+            variances, singular = _variances(kind, statistics, divisors, shrinkage, scales)
             learned = {"form": _Form(kind, variances)}
         if whole and singular.any():
             whose = "all classes" if pooled else f"class {classes.tolist()[singular.argmax()]!r}"
@@ -327,7 +327,7 @@ def warn_singular(whose: str) -> None:
 
 
 def _variances(
-    kind: str, statistics: ClassMoments, divisors: Array, shrinkage: Array
+    kind: str, statistics: ClassMoments, divisors: Array, shrinkage: Array, scales: Array | None
 ) -> tuple[Array, Array]:
     """A variance for each class and column, and which classes had to be given one."""
     squares, overall = statistics.columns.squares, statistics.columns.overall()[1]
@@ -337,9 +337,11 @@ def _variances(
     level = variances.mean(axis=1, keepdims=True)
     if kind != "diag":
         variances, pooled, overall = level, pooled.mean(), overall.mean()
-    s = shrinkage[:, None]
-    variances = (1 - s) * variances + s * np.where(level > 0, level, level.mean())
-    # Shrinkage gives a constant column a variance that differs by class, and so a part to play.
+    s, target = shrinkage[:, None], np.where(level > 0, level, level.mean())
+    if kind == "diag" and scales is not None:
+        target = scales**2
+    variances = (1 - s) * variances + s * target
+    # A fixed share gives a constant column a variance that differs by class, and so a part.
     flat = (variances == 0) & ((overall > 0) | variances.any(axis=0))
     floor = np.where(pooled > 0, pooled, np.maximum(overall, variances.max(axis=0)))
     variances = np.where(flat, RELATIVE_FLOOR * floor, variances)

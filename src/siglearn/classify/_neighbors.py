@@ -185,7 +185,7 @@ class KNeighborsClassifier(Classifier):
 def _whitening(rows: Array, labels: Labelled) -> tuple[Array, Array]:
     moments = ClassMoments.of(rows, labels, correlated=True, paired=False)
     scatters, total = moments.full_scatters(), labels.weights.sum()
-    root = triangularize(*(part.summary.root for part in scatters)) / np.sqrt(total)
+    root = triangularize(*(part.root for part in scatters)) / np.sqrt(total)
     pooled = Covariances([root], np.zeros(1))
     rule, _ = fit_quadratic(moments.means, pooled, moments.counts / total, rounding_of(scatters))
     return rule.center, rule.basis if rule.basis.size else np.zeros((rows.shape[1], 1))

@@ -6,31 +6,36 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import linalg
 
-from siglearn.classify._scatter import Scatter, size_of
+from siglearn.classify._mergeable import spread_out
+from siglearn.classify._scatter import size_of
 from siglearn.core.parameters import check_memory
 from siglearn.core.typing import Array
 from siglearn.stats._floors import RELATIVE_FLOOR
-from siglearn.stats._summary import EPS, column_norms, row_blocks, triangularize
+from siglearn.stats._summary import EPS, Summary, column_norms, row_blocks, triangularize
 
 
 class Covariances(NamedTuple):
-    """Matrices ``rootᵀroot + level·I``: one for each class, or one for all."""
+    """Matrices ``rootᵀroot + level·diag(scales²)``: one for each class, or one for all."""
 
     roots: list[Array]
     levels: Array
+    scales: Array | None = None
 
     @classmethod
-    def shrunk(cls, roots: Sequence[Array], shrinkage: Array) -> Self:
-        """Move each ``rootᵀroot`` towards its mean variance, or if it has none, towards all's."""
+    def shrunk(cls, roots: Sequence[Array], shrinkage: Array, scales: Array | None) -> Self:
+        """Move each towards ``scales²``; or its mean variance, or if it has none, that of all."""
         variances = np.array([size_of(root) ** 2 / root.shape[1] for root in roots])
         levels = shrinkage * np.where(variances > 0, variances, variances.mean())
-        return cls([np.sqrt(1 - s) * R for R, s in zip(roots, shrinkage, strict=True)], levels)
+        roots = [np.sqrt(1 - s) * R for R, s in zip(roots, shrinkage, strict=True)]
+        return cls(roots, levels if scales is None else shrinkage, scales)
 
     def matrices(self) -> Array:
         """Of shape (n, p, p)."""
         p = self.roots[0].shape[1]
         check_memory(8 * len(self.roots) * p**2, "The covariance", "Predictions do not need it.")
-        return np.array([R.T @ R + level * np.eye(p) for R, level in zip(*self, strict=True)])
+        target = np.eye(p) if self.scales is None else np.diag(self.scales**2)
+        pairs = zip(self.roots, self.levels, strict=True)
+        return np.array([R.T @ R + level * target for R, level in pairs])
 
 
 class Quadratic(NamedTuple):
@@ -38,7 +43,7 @@ class Quadratic(NamedTuple):
 
     z has the pooled covariance I, and there are no ``factors`` if that is every class's. In a wide
     table, ``span`` has orthonormal columns that hold the data, and ``outside`` is each class's
-    precision in all other directions.
+    precision in all other directions. Both are for the columns times their ``gains``.
     """
 
     center: Array
@@ -48,6 +53,7 @@ class Quadratic(NamedTuple):
     levels: Array
     span: Array | None = None
     outside: Array | None = None
+    gains: Array | None = None
 
     def log_densities(self, X: Array) -> Array:
         """A column for each class, up to a constant in each row."""
@@ -65,6 +71,7 @@ class Quadratic(NamedTuple):
                     white = (z - self.means[k]) @ factor
                     found[rows, k] = self.levels[k] - np.einsum("ij,ij->i", white, white) / 2
                 if self.span is not None and self.outside is not None:
+                    gaps *= self.gains
                     gaps -= gaps @ self.span @ self.span.T
                     found[rows] -= np.outer(np.sum(gaps**2, axis=1), self.outside / 2)
         return found
@@ -79,14 +86,15 @@ class Quadratic(NamedTuple):
         factor = np.eye(self.basis.shape[1]) if self.factors is None else self.factors[k]
         root, mean = self.basis @ factor, self.means[k] @ factor
         precision = root @ root.T
-        if self.span is not None and self.outside is not None:
-            precision += self.outside[k] * (np.eye(len(root)) - self.span @ self.span.T)
+        if self.span is not None and self.outside is not None and self.gains is not None:
+            span = self.gains[:, None] * self.span
+            precision += self.outside[k] * (np.diag(self.gains**2) - span @ span.T)
         return precision, root @ mean, self.levels[k] - mean @ mean / 2
 
 
-def rounding_of(scatters: Sequence[Scatter]) -> Array:
+def rounding_of(scatters: Sequence[Summary]) -> Array:
     """For each column, the error that its values may have come with."""
-    seen = [part.summary for part in scatters if part.summary.weight]
+    seen = [part for part in scatters if part.weight]
     sizes = [s.precision * (abs(s.mean) + column_norms(s.root) / np.sqrt(s.weight)) for s in seen]
     return 2 * np.max(sizes, axis=0)
 
@@ -113,7 +121,15 @@ def fit_quadratic(
     """
     p, origin = means.shape[1], means[shares.argmax()]
     center = origin + shares @ (means - origin)
-    gaps, (roots, levels), span = means - center, covariances, None
+    gaps, (roots, levels, scales), span = means - center, covariances, None
+    gains = np.ones(p)
+    if scales is not None and scales.any():
+        gains = np.divide(1, scales, out=np.zeros(p), where=scales > 0)
+    elif scales is not None:  # every column is constant
+        levels = 0 * levels
+    live = gains > 0
+    gaps, noise = (gaps * gains)[:, live], (noise * gains)[live]
+    roots, p = [(root * gains)[:, live] for root in roots], int(live.sum())
     if levels.any() and len(stack := np.vstack([*roots, gaps])) < p:
         span = linalg.qr(stack.T, mode="economic")[0]
         gaps, roots = gaps @ span, [root @ span for root in roots]
@@ -142,9 +158,10 @@ def fit_quadratic(
         if span is not None:
             outside = 1 / np.maximum(levels, RELATIVE_FLOOR * levels.max() * (levels == 0))
             constants += (p - width) * np.log(outside) / 2
-    whole = basis if span is None else span @ basis
-    span = None if outside is None else span
-    return Quadratic(center, whole, gaps @ basis, factors, constants, span, outside), singular
+    places, n = np.flatnonzero(live), len(live)
+    whole = gains[:, None] * spread_out(basis if span is None else span @ basis, places, n)
+    wide = () if span is None or outside is None else (spread_out(span, places, n), outside, gains)
+    return Quadratic(center, whole, gaps @ basis, factors, constants, *wide), singular
 
 
 def _inverse_root(root: Array, basis: Array, noise: Array) -> tuple[Array, float, bool]:
