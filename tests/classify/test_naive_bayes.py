@@ -149,3 +149,12 @@ def test_a_density_that_fails_names_its_class():
         BayesClassifier(KernelDensity(bandwidth=-1)).fit(*blobs())
     with pytest.raises(InputError, match="no estimator for the label 'b'"):
         BayesClassifier({"a": KernelDensity()}).fit(*blobs())
+
+
+def test_constant_and_copied_columns_do_not_hide_a_rare_class_from_bayes_rule():
+    rng, y = np.random.default_rng(0), np.arange(2000) < 200
+    X = rng.standard_normal((2000, 2)) + 2 * y[:, None]
+    wide = np.c_[np.full((2000, 8), 0.1), X, 3 * X + 1]
+    model = BayesClassifier().fit(wide, y)
+    assert model.columns_.tolist() == [8, 9]
+    assert_allclose(model.predict_proba(wide), BayesClassifier().fit(X, y).predict_proba(X))

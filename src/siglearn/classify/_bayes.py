@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import linalg
 
 from siglearn.classify._base import (
     PosteriorClassifier,
@@ -36,13 +37,16 @@ class BayesClassifier(PosteriorClassifier):
     density : estimator, dict or None
         Anything with ``fit`` and ``score_samples``, of which each class gets a clone; or one for
         each label. None is a Gaussian whose mean and covariance are integrated out, under a prior
-        at the pooled variances. That is a Student density, which one row suffices for.
+        at the pooled variances. That is a Student density, which one row suffices for. It is not
+        shown constant or redundant columns, which would favour the largest class.
     priors : array of shape (n_classes,), "uniform" or None
         π. None is the classes' shares of the rows.
 
     Attributes
     ----------
     classes_, priors_ : ndarray of shape (n_classes,)
+    columns_ : ndarray of int
+        Those that the densities see.
     densities_ : list
         The fitted estimator of each class.
 
@@ -55,10 +59,11 @@ class BayesClassifier(PosteriorClassifier):
     ['out', 'in', 'out']
     """
 
-    _stored = ("classes", "priors", "densities")
+    _stored = ("classes", "priors", "columns", "densities")
     _shown = ("priors",)
 
     priors_: Array
+    columns_: Array
     densities_: list[Any]
 
     def __init__(self, density: Any = None, *, priors: ArrayLike | None = None) -> None:
@@ -70,6 +75,9 @@ class BayesClassifier(PosteriorClassifier):
         rows = self._rows(X, continues=False)
         labels = encode_labels(self, y, len(rows), sample_weight)
         priors = check_priors(self.priors, np.bincount(labels.codes, labels.weights))
+        p = rows.shape[1]
+        columns = _telling(rows, labels) if self.density is None else np.arange(p)
+        rows = rows if len(columns) == p else rows[:, columns]
         parts = zip(
             labels.classes.tolist(), self._models(rows, labels), each_class(labels), strict=True
         )
@@ -78,7 +86,7 @@ class BayesClassifier(PosteriorClassifier):
             for label, model, (own, weights) in parts
         ]
         return self._adopt(
-            X, rows.shape[1], classes=labels.classes, priors=priors, densities=densities
+            X, p, classes=labels.classes, priors=priors, columns=columns, densities=densities
         )
 
     def _given(self) -> list[Any]:
@@ -102,6 +110,7 @@ class BayesClassifier(PosteriorClassifier):
 
     def _log_joint(self, X: Any) -> Array:
         rows = self._rows(X, continues=True)
+        rows = rows if len(self.columns_) == rows.shape[1] else rows[:, self.columns_]
         logs = np.column_stack([density.score_samples(rows) for density in self.densities_])
         return with_priors(logs.astype(float), self.priors_)
 
@@ -110,11 +119,28 @@ class BayesClassifier(PosteriorClassifier):
         if state:
             shape = self.classes_.shape
             check_shapes(priors=(self.priors_, shape), densities=(self.densities_, shape))
+            known = np.isin(self.columns_, np.arange(self.n_features_in_))
+            if self.columns_.dtype.kind != "i" or known.ndim != 1 or not known.all():
+                raise InputError(f"The stored columns must be among the {self.n_features_in_}.")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = all_take(self._given(), lambda tags: tags.allow_nan)
         return tags
+
+
+def _telling(rows: Array, labels: Labelled) -> Array:
+    """The columns that vary, less those that many rows show to follow from the others."""
+    mean, variances = ColumnMoments.of(rows, labels).overall()
+    if not len(columns := np.flatnonzero(variances)):
+        return np.arange(1)
+    Z = (rows[np.ix_(labels.rows, columns)] - mean[columns]) / np.sqrt(variances[columns])
+    n_distinct = len({hash(row.tobytes()) for row in Z})
+    # Of columns that tie, the first is kept.
+    Z *= np.outer(np.sqrt(labels.weights), np.linspace(1, 0.999, len(columns)))
+    _, R, order = linalg.qr(Z, mode="raw", pivoting=True, overwrite_a=True)
+    rank = np.count_nonzero(abs(R.diagonal()) > 1e-5 * abs(R[0, 0]))
+    return columns[np.sort(order[:rank])] if 2 * rank < n_distinct else columns
 
 
 def _student(moments: ColumnMoments) -> NormalInverseWishart:
