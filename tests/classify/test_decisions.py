@@ -198,3 +198,8 @@ def test_a_grid_search_reaches_named_members():
         == 1
     )
     assert isinstance(model.set_params(line=NaiveBayes()).fit(*blobs()).estimators_[0], NaiveBayes)
+
+
+def test_a_fold_that_cannot_be_fitted_is_blamed_on_the_folds():
+    with pytest.raises(InputError, match="each fold of cv"):
+        CombiningClassifier([NaiveBayes()], weights="auto").fit([[0], [1], [4], [5]], [*"aabb"])

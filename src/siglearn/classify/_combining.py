@@ -117,7 +117,12 @@ class CombiningClassifier(Classifier):
         weights = check_weights(sample_weight, len(labels))
         fitted = list(pool((fitted_copy, (m, X, labels, weights), {}) for m in members))
         if shares is None:
-            shares = _least_squares_weights(members, X, labels, weights, splitter, pool)
+            try:
+                shares = _least_squares_weights(members, X, labels, weights, splitter, pool)
+            except ValueError as error:
+                raise InputError(
+                    f'weights="auto" needs the members to fit each fold of cv, too. {error}'
+                ) from error
         p = getattr(fitted[0], "n_features_in_", 1)
         return self._adopt(X, p, classes=classes, estimators=fitted, weights=shares, rule=rule)
 
