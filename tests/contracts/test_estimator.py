@@ -119,6 +119,7 @@ def stable_on_any_table(estimator):
 @pytest.mark.filterwarnings("ignore:(Kernel)?Perceptron did not converge")  # labels are random
 @pytest.mark.filterwarnings("ignore:The covariance of .* is singular")  # classes are tiny
 @pytest.mark.filterwarnings("ignore:KMe.* found only 4 distinct")  # as scikit-learn's own warns
+@pytest.mark.filterwarnings("ignore:With binarize=0, every value")  # the tables are positive
 def test_passes_scikit_learns_checks(estimator, check):
     check(estimator)
 

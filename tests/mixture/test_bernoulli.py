@@ -86,3 +86,9 @@ def test_an_empty_component_is_moved():
 def test_without_a_threshold_other_values_are_named():
     with pytest.raises(siglearn.InputError, match=r"X\[1, 0\] is 2"):
         BernoulliMixture(binarize=None).fit([[0, 1], [2, 0]])
+
+
+def test_answers_coded_one_and_two_are_not_clustered_in_silence():
+    X = np.random.default_rng(0).integers(1, 3, (100, 5))
+    with pytest.warns(siglearn.ConvergenceWarning, match="binarize=0, every value of X is 1"):
+        BernoulliMixture(random_state=0).fit(X)

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -124,3 +125,12 @@ def test_a_wrong_m_step_is_caught_by_the_fall_of_the_objective():
 def test_mistakes_are_named(options, message):
     with pytest.raises(siglearn.InputError, match=message):
         expectation_maximization(**{"e_step": expect, "m_step": maximize, "init": 0.5} | options)
+
+
+def test_parameters_may_be_a_series():
+    def e_step(x):
+        return x, -((x["a"] - 1) ** 2) - (x["b"] - 1) ** 2
+
+    init = pd.Series({"a": 0.0, "b": 3.0})
+    found = expectation_maximization(e_step, lambda s: (s + 1) / 2, init, accelerate=True)
+    assert found.x.to_dict() == pytest.approx({"a": 1, "b": 1})

@@ -10,6 +10,7 @@ from sklearn import mixture
 from sklearn.datasets import load_iris
 from sklearn.metrics import adjusted_rand_score
 
+from siglearn import InputError
 from siglearn.io import read_table
 from siglearn.mixture import GaussianMixture
 from siglearn.stats import NormalInverseWishart
@@ -229,3 +230,11 @@ def test_more_starts_find_a_better_optimum():
     ]
     assert min(gains) >= 0
     assert max(gains) > 0.05
+
+
+def test_a_series_is_conditioned_on_by_its_names():
+    model = GaussianMixture(2, random_state=0).fit(pd.DataFrame(ellipses(0), columns=[*"abc"]))
+    found = model.condition(pd.Series({"c": 1, "b": 2, "a": np.nan}))
+    assert_allclose(found.means_, model.condition([np.nan, 2, 1]).means_)
+    with pytest.raises(InputError, match="must have the names"):
+        model.condition(pd.Series({"a": np.nan, "b": 2, "z": 1}))

@@ -22,8 +22,7 @@ REPEATS = {
     for kind in ("dense", "sparse")
 }
 EXCEPTIONS = {
-    "BernoulliMixture": REPEATS
-    | {
+    "BernoulliMixture": {
         f"check_estimator_sparse_{kind}": "the check expects predict_proba of classifiers only"
         for kind in ("array", "matrix")
     },

@@ -253,7 +253,14 @@ class BernoulliMixture(LikelihoodMixture[Bernoullis]):
         assert isinstance(family, _BernoulliFamily)
         empty = np.flatnonzero(run.point.statistics.counts < EMPTY * family.unit).tolist()
         trouble = f"BernoulliMixture left component(s) {empty} empty. Lower n_components."
-        return {"repairs": np.array(run.repairs.iterations, int)}, trouble if empty else ""
+        extras = {"repairs": np.array(run.repairs.iterations, int)}
+        ones, seen = run.point.statistics.first, run.point.statistics.second
+        if self.binarize is not None and (not ones.any() or ones.sum() > (1 - 1e-12) * seen.sum()):
+            return extras, (
+                f"With binarize={self.binarize:g}, every value of X is {int(ones.any())}, so there "
+                "is nothing to cluster. Set it between the values that mean no and yes."
+            )
+        return extras, trouble if empty else ""
 
     def _describe(self, parameters: Bernoullis) -> dict[str, Any]:
         return {"weights": parameters.weights, "means": parameters.means}

@@ -282,6 +282,8 @@ def _shaped(model: Any, values: Array) -> Any:
             return getattr(type(part), "_make", type(part))([build(item) for item in part])
         own = values[at : (at := at + np.size(part))].reshape(np.shape(part))
         own = own if np.iscomplexobj(part) else own.real
-        return own.copy() if isinstance(part, np.ndarray) else own.item()
+        if hasattr(part, "iloc"):  # a Series or a DataFrame keeps its labels
+            return 0 * part + own
+        return own.copy() if isinstance(part, np.ndarray) or own.ndim else own.item()
 
     return build(model)

@@ -167,8 +167,11 @@ class GaussianMixture(LikelihoodMixture[Gaussians]):
         return _compact(whiteners.swapaxes(1, -1), self.covariance_type_)
 
     def condition(self, x: ArrayLike) -> Self:
-        """The mixture of the columns that are NaN in the row x, given the values of the others."""
-        whole, row = self._parameters(), as_floats("x", x)
+        """The mixture of the columns that are NaN in the row x, given the values of the others.
+
+        A Series is matched to the columns by name, if they have names.
+        """
+        whole, row = self._parameters(), as_floats("x", self._in_order(x))
         if row.shape != (self.n_features_in_,) or row.dtype.kind == "c" or not np.isnan(row).any():
             raise InputError(
                 f"x must be {self.n_features_in_} real numbers, with NaN for at least one that is "
@@ -196,6 +199,15 @@ class GaussianMixture(LikelihoodMixture[Gaussians]):
         if hasattr(self, "feature_names_in_"):
             model.feature_names_in_ = self.feature_names_in_[unknown]
         return model
+
+    def _in_order(self, x: Any) -> Any:
+        names = list(getattr(self, "feature_names_in_", ()))
+        given = list(x.keys()) if hasattr(x, "keys") else []
+        if not names or not any(isinstance(name, str) for name in given):
+            return x
+        if sorted(given, key=str) != sorted(names):
+            raise InputError(f"x must have the names {names}, but has {given}.")
+        return [x[name] for name in names]
 
     def _settle(self, pilot: Block, seen: Survey) -> dict[str, Any]:
         kind = check_choice("covariance_type", self.covariance_type, _TYPES)
