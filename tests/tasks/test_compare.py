@@ -228,3 +228,15 @@ def test_a_mistake_gets_one_line(run, options, message):
     status, output, errors = run("compare", write(groups(30)), *options.split())
     assert (status, output, errors.count("\n")) == (2, "", 1)
     assert message in errors
+
+
+def test_copied_rows_are_noted_unless_coarse_inputs_explain_them():
+    def noted(frame):
+        return "copies of others" in " ".join(compare(frame, models=["Ridge"]).notes)
+
+    frame = survey(100)
+    assert not noted(frame)
+    assert noted(pd.concat([frame, frame[:30]]))
+    assert not noted(
+        pd.DataFrame(np.random.default_rng(0).integers(5, size=(300, 3))).add_prefix("c")
+    )

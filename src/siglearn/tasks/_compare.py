@@ -26,7 +26,7 @@ from siglearn.io._text_table import TextFormat
 from siglearn.io._times import read_times
 from siglearn.tasks._columns import Offer, choose_inputs, default_target, distinct_labels
 from siglearn.tasks._compare_result import CompareResult, describe_comparison, ranked
-from siglearn.tasks._folds import random_folds, time_folds, usable_folds
+from siglearn.tasks._folds import copied_rows, random_folds, time_folds, usable_folds
 from siglearn.tasks._models import one_line
 from siglearn.tasks._notes import warnings_as_notes
 from siglearn.tasks._runners import runner_for
@@ -153,7 +153,7 @@ def compare(
         task = task or _recognize(rows, notes)
         candidates = given or shortlist(task)
         layout = _layout(opened, rows, candidates[0], task, lags, split)
-        y, usable = _usable(layout, chunk, candidates, drop_missing, notes)
+        y, usable = _usable(layout, chunk, candidates, drop_missing, split, notes)
         codes = y if task == "classification" else None
         if split == "time":
             folds = time_folds(usable, rows.clock, n_folds)
@@ -262,7 +262,12 @@ def _layout(table: Table, rows: _Rows, model: Any, task: str, lags: int, split: 
 
 
 def _usable(
-    layout: TableModel, chunk: Chunk, models: list[Any], drop_missing: bool, notes: list[str]
+    layout: TableModel,
+    chunk: Chunk,
+    models: list[Any],
+    drop_missing: bool,
+    split: str,
+    notes: list[str],
 ) -> tuple[Array, Array]:
     """The target, and the rows that every model is compared on."""
     X, y, _ = encode_for(layout, chunk)
@@ -273,6 +278,8 @@ def _usable(
             f"The target {layout.target!r} never varies, so there is nothing to learn."
         )
     notes += lone_labels(layout, y)
+    if split == "random":
+        notes += copied_rows(X, y, usable)
     return y, usable
 
 

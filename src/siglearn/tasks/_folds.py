@@ -8,6 +8,8 @@ import numpy as np
 from siglearn.core.errors import InputError
 from siglearn.core.typing import Array
 
+_MANY_COPIES, _FEW_ROWS = 0.05, 50
+
 
 class Fold(NamedTuple):
     """The rows to learn from, and those to be scored on. Each is in the table's order."""
@@ -51,6 +53,20 @@ def usable_folds(
     if len(kept) < n_folds:
         notes.append(f"{n_folds - len(kept)} of the {n_folds} folds {why}, and were left out.")
     return kept
+
+
+def copied_rows(X: Array, y: Array, rows: Array) -> list[str]:
+    """A note if many rows repeat, though some input is too fine for that to happen by chance."""
+    first = np.fromiter({hash((X[i].tobytes(), y[i].tobytes())): i for i in rows}.values(), int)
+    if (n_copies := len(rows) - len(first)) < _MANY_COPIES * len(rows) or len(first) < _FEW_ROWS:
+        return []
+    if not any(2 * len(np.unique(column[first])) > len(first) for column in X.T):
+        return []
+    return [
+        f"{n_copies:,} of the {len(rows):,} rows are copies of others, so models are scored on "
+        "rows that they learned from, and flexible ones look too good. Remove the copies, unless "
+        "they are separate observations."
+    ]
 
 
 def _check_enough(n_rows: int, needed: int, n_folds: int) -> None:
