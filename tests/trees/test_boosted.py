@@ -130,3 +130,9 @@ def test_separable_classes_stay_finite_without_a_penalty(n_classes):
     y = np.arange(60) % n_classes
     model = BoostedTreesClassifier(alpha=0, learning_rate=1, **ALL_ROWS).fit(y[:, None], y)
     assert_allclose(model.predict_proba(y[:, None]), np.eye(n_classes)[y], atol=1e-4)
+
+
+def test_a_newton_step_cannot_overshoot_far():
+    X, y = np.arange(1000)[:, None], np.arange(1000) < 10
+    model = BoostedTreesClassifier(**ONE_TREE).fit(X, y)
+    assert model.decision_function([[0]]) == pytest.approx(np.log(10 / 990) + 10)  # not + 100

@@ -124,8 +124,8 @@ class BoostedTreesClassifier(AdditiveClassifier, BoostedTrees):
 
         F ← F + ν tree,  with the value −G / (H + α) in a leaf
 
-    G and H sum the gradient and the curvature of the loss over the leaf's rows. It is often the
-    most accurate model of a large table, and its probabilities are sound. Splits are sought in
+    G and H sum the gradient and the curvature of the loss over the leaf's rows, and no step
+    exceeds 10. It is often the most accurate model of a large table. Splits are sought in
     histograms, and the winner is then placed exactly. A round costs O(n p) for each level of a
     tree, and has one tree for two classes or else one for each.
 

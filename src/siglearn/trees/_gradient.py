@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from siglearn.core.errors import DivergenceError
 from siglearn.core.typing import Array
 from siglearn.trees._grower import Grower
-from siglearn.trees._losses import Absolute, Loss, median
+from siglearn.trees._losses import Absolute, Log, Loss, median
 from siglearn.trees._model import Sample
 from siglearn.trees._nodes import Trees
 from siglearn.trees._predict import add_outputs
 
 _LEAST_FALL = 1e-6  # of the first held-out loss
-_MOST_GROWTH = 1e12  # of the training loss
+_MOST_STEP = 10.0  # of log-odds. Newton's method overshoots where the curvature vanishes
 
 
 class Round(NamedTuple):
@@ -39,24 +38,21 @@ class Booster:
         """One round after another, for ever, on the rows that the mask does not hold out."""
         train, test = np.flatnonzero(~held).astype(np.uint32), np.flatnonzero(held)
         scores, X = self.start[:, None].repeat(len(held), axis=1), self.sample.X[test]
-        losses, slopes, curvatures = self.loss.at(scores)
-        most, one = _MOST_GROWTH * losses.sum(), np.ones(1)
+        _, slopes, curvatures = self.loss.at(scores)
+        most, one = _MOST_STEP if isinstance(self.loss, Log) else np.inf, np.ones(1)
         while True:
             trees, steps = [], np.zeros((len(scores), len(test), 1))
             for k, score in enumerate(scores):
                 trees.append(tree := self.grower.grow(slopes[k], curvatures[k], self.rng, train))
                 if isinstance(self.loss, Absolute):
                     self._move_to_medians(tree, score)
-                tree.value[:] *= self.rate
+                tree.value[:] = (self.rate * tree.value).clip(-most, most)
                 self.grower.add_to(score, tree)
                 if len(test):
                     add_outputs(tree, X, 0, one, 1, False, steps[k])
             scores[:, test] += steps[..., 0]
             losses, slopes, curvatures = self.loss.at(scores)
-            total, held_out = losses.sum(), losses[test].sum()
-            if not total <= most:
-                raise DivergenceError("Boosting diverged. Lower learning_rate, or raise alpha.")
-            yield Round(trees, max(total - held_out, 0.0), held_out)
+            yield Round(trees, losses[train].sum(), losses[test].sum())
 
     def search(self, folds: list[Array], n_most: int, patience: int) -> tuple[list[Round], Array]:
         """Boost every fold in step, until the held-out loss has stopped falling for some rounds.
