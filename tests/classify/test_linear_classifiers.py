@@ -141,3 +141,37 @@ def test_the_pocket_keeps_good_weights_where_classes_overlap():
     pocket = Perceptron("pocket", max_iter=60, tol=0).fit(X, y).score(X, y)
     assert pocket >= max(Perceptron(max_iter=n, tol=0).fit(X, y).score(X, y) for n in range(1, 61))
     assert pocket >= LogisticRegression().fit(X, y).score(X, y) - 0.02
+
+
+def word_counts(n_classes, n=600, p=3000):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((n, p), density=0.01, rng=rng, format="csr").ceil() * rng.uniform(
+        0.1, 9, p
+    )
+    return (
+        X.tocsr(),
+        np.argmax(X @ rng.standard_normal((p, n_classes)), axis=1),
+        rng.uniform(0.5, 2, n),
+    )
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize(
+    "options", [{}, {"fit_intercept": False}, {"solver": "lbfgs", "max_iter": 3000, "tol": 1e-15}]
+)
+def test_wide_sparse_rows_reach_the_optimum_of_dense_ones(n_classes, options):
+    X, y, weights = word_counts(n_classes)
+    found = LogisticRegression(**options).fit(X, y, weights)
+    peer = linear_model.LogisticRegression(
+        solver="newton-cg", tol=1e-10, fit_intercept=found.fit_intercept
+    )
+    assert_allclose(found.coef_, peer.fit(X, y, weights).coef_, atol=1e-4)
+    assert_allclose(found.predict_proba(X), peer.predict_proba(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_sparse_rows_too_many_to_make_dense_are_fitted_and_found_separable(link):
+    X, y = sparse.eye_array(40_000), np.arange(40_000) % 2
+    assert LogisticRegression(link=link).fit(X, y).score(X, y) == 1
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        assert np.isfinite(LogisticRegression(C=np.inf, link=link).fit(X, y).coef_).all()

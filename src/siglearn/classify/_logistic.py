@@ -10,13 +10,15 @@ from scipy.special import log_ndtr
 
 from siglearn.classify._base import PosteriorClassifier, check_shapes, real_rows, sparse_rows
 from siglearn.convex._class_losses import weighted_gram
-from siglearn.convex._logistic import LogisticFit, class_loss, fit_logistic
+from siglearn.convex._logistic import LogisticFit, class_loss, fit_logistic, fit_sparse_logistic
 from siglearn.convex._whitening import WIDE
 from siglearn.core.classifier import encode_labels
 from siglearn.core.errors import DivergenceError, InputError
 from siglearn.core.iteration import ConvergenceWarning, Monitor
 from siglearn.core.parameters import check_choice, check_flag, check_memory, check_number
 from siglearn.core.typing import Array
+
+_FEW, _SMALL = 256, 2**24  # columns and cells, up to which sparse rows are made dense
 
 
 class _Likelihood(NamedTuple):
@@ -35,7 +37,8 @@ class LogisticRegression(PosteriorClassifier):
     whatever the classes' shapes. Unlike scikit-learn's, it works on whitened columns, so that it
     converges as fast on raw or collinear ones; and it has the probit link, standard errors and a
     warning for separable classes. A Newton step costs O(np²), or a few times O(npK) for a large
-    softmax of K classes. Sparse rows are made dense to fit.
+    softmax of K classes. Sparse rows of more than 256 columns or 2²⁴ cells are only scaled, and
+    each product costs O(non-zeros).
 
     Parameters
     ----------
@@ -63,7 +66,8 @@ class LogisticRegression(PosteriorClassifier):
         They sum to zero over the classes. Two classes have one row.
     coef_cov_ : ndarray
         The covariance of ``coef_.ravel()``, from the Hessian. The roots of its diagonal are the
-        standard errors. It exists for up to 1,024 coefficients, if the optimum is finite.
+        standard errors. It exists for up to 1,024 coefficients, if the optimum is finite and the
+        rows are dense or few.
     objective_, n_iter_, converged_
         ``n_iter_`` has shape (1,).
 
@@ -121,8 +125,8 @@ class LogisticRegression(PosteriorClassifier):
                 f'Only binary classification is supported with link="probit", but y has {K} '
                 "classes. Use the logit link, or scikit-learn's OneVsRestClassifier."
             )
-        if sparse.issparse(rows):
-            check_memory(24 * n * p, f"A dense copy of X, {n:,} by {p:,},", "Use OnlineClassifier.")
+        if sparse.issparse(rows) and (solver == "gd" or (p <= _FEW and n * p <= _SMALL)):
+            check_memory(24 * n * p, f"A dense copy of X, {n:,} by {p:,},", 'Use solver="newton".')
             rows = rows.toarray()
         rows = rows if len(labels.rows) == n else rows[labels.rows]
         targets = labels.codes if K == 2 else (labels.codes == np.arange(K)[:, None]).T
@@ -130,6 +134,10 @@ class LogisticRegression(PosteriorClassifier):
         options = {"link": link, "fit_intercept": offset, "monitor": monitor}
         if solver == "gd":
             fit = _gradient_steps(*problem, step_size, **options)
+        elif sparse.issparse(rows):
+            needed = (120 if solver == "newton" else 1600) * (K - 1) * p
+            check_memory(needed, f"A fit of {K:,} classes and {p:,} columns", "Use fewer.")
+            fit = fit_sparse_logistic(*problem, solver=solver, **options)
         else:
             fit = fit_logistic(*problem, solver=solver, covariance=True, **options)
         if not fit.bounded:
@@ -164,7 +172,7 @@ class LogisticRegression(PosteriorClassifier):
         if self._likelihood.cov is None:
             raise AttributeError(
                 f"There is no coef_cov_ for more than {WIDE:,} coefficients, for separable classes "
-                'without a penalty, or with solver="gd".'
+                'without a penalty, for large sparse X, or with solver="gd".'
             )
         return self._likelihood.cov
 

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import erfcx, log_ndtr, logit, ndtri
 
 from siglearn.core.typing import Array
@@ -46,6 +47,10 @@ class ClassLoss(ABC):
     def hessian(self, Z: Array) -> Array:
         """With respect to ``coef.ravel()``."""
         return weighted_gram(Z, self.curvatures())
+
+    def times_hessian(self, coef: Array, Z: Array) -> Array:
+        """The Hessian's product with a change of ``coef``."""
+        return (Z @ (self.curvatures() * (coef[0] @ Z)))[None]
 
 
 class _TwoClassLoss(ClassLoss):
@@ -107,12 +112,12 @@ class _Block(NamedTuple):
 class SoftmaxLoss(ClassLoss):
     """−Σₖ yₖ ln softmaxₖ(t), for targets of shape (n_classes, n) and scores that sum to zero."""
 
-    def __init__(self, targets: Array, weights: Array) -> None:
+    def __init__(self, targets: Array, weights: Array, blocked: bool = True) -> None:
         super().__init__(targets, weights)
         K, n = targets.shape
         self.contrasts = np.linalg.qr(np.ones((K, 1)), mode="complete")[0][:, 1:]
         # Each block of rows is contiguous and fits the cache, which halves the time of a pass.
-        size = max(2**15 // K, _BLOCK)
+        size = max(2**15 // K, _BLOCK) if blocked else n
         self._blocks: list[_Block] = []
         for rows in (slice(start, start + size) for start in range(0, n, size)):
             own = np.array(targets[:, rows], float, order="C")
@@ -125,7 +130,10 @@ class SoftmaxLoss(ClassLoss):
     def value(self, coef: Array, Z: Array) -> float:
         coef, total = self.contrasts @ coef, 0.0
         for rows, targets, t, weights in self._blocks:
-            np.matmul(coef, Z[:, rows], out=t)
+            if sparse.issparse(Z):
+                t[:] = coef @ Z[:, rows]
+            else:
+                np.matmul(coef, Z[:, rows], out=t)
             t -= t.max(axis=0)
             shortfalls = np.einsum("kn,kn->n", targets, t)
             np.exp(t if t.min() > _FLOOR else np.maximum(t, _FLOOR), out=t)
@@ -153,7 +161,6 @@ class SoftmaxLoss(ClassLoss):
         return self._hessian(self._probs()[:, rows] * np.sqrt(weights), Z[:, rows])
 
     def times_hessian(self, coef: Array, Z: Array) -> Array:
-        """The Hessian's product with a change of ``coef``, at O(nqK)."""
         coef = self.contrasts @ coef
         total = np.zeros(coef.shape)
         for rows, _, P, weights in self._blocks:

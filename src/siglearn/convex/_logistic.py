@@ -3,10 +3,10 @@
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 from scipy.optimize import LbfgsInvHessProduct
 from scipy.sparse.linalg import LinearOperator, cg
 
@@ -99,10 +99,40 @@ def fit_logistic(
     return LogisticFit(coef, intercept, bounded, None if cov is None else cov / total)
 
 
-def class_loss(targets: Array, weights: Array, link: str) -> ClassLoss:
+def fit_sparse_logistic(
+    X: Any,
+    targets: Array,
+    weights: Array,
+    ridge: float,
+    *,
+    monitor: Monitor,
+    link: str,
+    fit_intercept: bool,
+    solver: str,
+) -> LogisticFit:
+    """As `fit_logistic`, at O(non-zeros) a product. The columns are scaled, but not whitened."""
+    (n, p), total = X.shape, weights.sum()
+    shares, ridge = weights / total, min(ridge / total, 1e300)
+    Z = sparse.vstack([X.T, sparse.csr_array(np.ones((int(fit_intercept), n)))], "csc")
+    ridges = ridge * (np.arange(Z.shape[0]) < p)
+    sizes = np.sqrt(Z.power(2) @ shares + ridges)
+    gains = 1 / np.where(sizes > 0, sizes, np.inf)
+    Z, penalty = (sparse.diags_array(gains) @ Z).tocsc(), sparse.diags_array(ridges * gains**2)
+    loss = class_loss(targets, shares, link, blocked=False)
+    problem = _Problem(loss, Whitened(Z, penalty, gains, np.zeros(p)))
+    b = np.zeros(problem.shape)
+    if fit_intercept:
+        b[:, -1] = loss.base()
+    direction = problem.sparse_newton if solver == "newton" else problem.quasi_newton
+    b, bounded = descend(problem.objective, direction, b, monitor, power=2)
+    b = loss.contrasts @ b * gains
+    return LogisticFit(b[:, :p], b[:, p:].sum(axis=1), bounded)
+
+
+def class_loss(targets: Array, weights: Array, link: str, blocked: bool = True) -> ClassLoss:
     """The loss that `fit_logistic` takes for these targets."""
     if targets.ndim == 2:
-        return SoftmaxLoss(targets.T, weights)
+        return SoftmaxLoss(targets.T, weights, blocked)
     return (LogitLoss if link == "logit" else ProbitLoss)(targets.astype(float), weights)
 
 
@@ -111,7 +141,7 @@ class _Problem:
 
     def __init__(self, loss: ClassLoss, design: Whitened) -> None:
         self.loss, self.Z, self.penalty, self.axes = loss, design.Z, design.penalty, design.axes
-        self.shape = loss.contrasts.shape[1], len(design.Z)
+        self.shape = loss.contrasts.shape[1], design.Z.shape[0]
         self._history: deque[Array] = deque(maxlen=_MEMORY + 1)
         self._samples = _MANY <= np.prod(self.shape) <= self.Z.shape[1] / (4 * _ROWS_EACH)
 
@@ -141,6 +171,19 @@ class _Problem:
         # A start that is sure and wrong has no curvature either, but much to gain.
         if collapsed and -np.sum(gradient * step) < 1e3 * COLLAPSED:
             return None
+        return Direction(gradient, step)
+
+    def sparse_newton(self, b: Array) -> Direction | None:
+        """Conjugate gradients, preconditioned by the ridge and a little of the loss's diagonal.
+
+        The whole diagonal would spread out the many eigenvalues that the ridge alone gives.
+        """
+        Z: Any = self.Z
+        gradient, curvatures = self.gradient(b), self.loss.curvatures()
+        diagonal = 0.01 * (Z.power(2) @ curvatures) + self.penalty.diagonal() + COLLAPSED
+        if diagonal.max() < 10 * COLLAPSED:
+            return None
+        step, _ = self._iterate(self.loss, gradient, lambda v: v.reshape(b.shape) / diagonal, 500)
         return Direction(gradient, step)
 
     def quasi_newton(self, b: Array) -> Direction | None:
@@ -180,7 +223,7 @@ class _Problem:
         return None if failed else step
 
     def _iterate(
-        self, loss: SoftmaxLoss, gradient: Array, guess: Callable[[Array], Array], limit: int
+        self, loss: ClassLoss, gradient: Array, guess: Callable[[Array], Array], limit: int
     ) -> tuple[Array, int]:
         def times(v: Array) -> Array:
             v = v.reshape(self.shape)
