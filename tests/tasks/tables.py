@@ -92,7 +92,7 @@ def suited_to(name):
     elif name in ("KMeans", "KMedoids") or name.endswith(("Mixture", "Density")):
         frame = groups(600).drop(columns="group").rename(columns={"width": "y"})
         if name == "HistogramDensity":
-            parameters = {"pseudocount": 0.1, "range": (-3, 3), "bins": 20}
+            parameters = {"pseudo_count": 0.1, "range": (-3, 3), "bins": 20}
         frame = 1 * (frame > frame.mean()) if name == "BernoulliMixture" else frame
     elif name in _LINEAR_CLASSIFIERS:
         frame["y"] = np.where(frame["u"] > 0.3 * (frame.index > 300), 3, 10)  # it drifts

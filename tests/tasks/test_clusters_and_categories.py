@@ -112,3 +112,18 @@ def test_a_density_of_zero_leaves_a_note_in_place_of_a_score():
     result = fit("HistogramDensity", groups()[["mass", "width"]], parameters={"bins": 50})
     assert result.score is None
     assert "of the 60 test rows no density at all" in " ".join(result.notes)
+
+
+def test_ratings_are_not_given_a_component_for_each_value():
+    ratings = pd.DataFrame(
+        np.random.default_rng(0).binomial(4, 0.5, (600, 2)) + 1, columns=["a", "b"]
+    )
+    result = fit("GaussianMixture", ratings)
+    assert not siglearn.load("m.npz").model.collapsed_.any()
+    assert len(result.clusters) < 4
+
+
+def test_centres_are_printed_with_the_digits_that_tell_them_apart():
+    frame = pd.DataFrame({"clock": 1e9 + np.arange(40) % 2, "level": 0.3 * (np.arange(40) % 2)})
+    lines = fit("KMeans", frame, parameters={"n_clusters": 2}).summary()["Clusters"].splitlines()
+    assert [line.split()[2:] for line in lines[1:]] == [["1000000000", "0"], ["1000000001", "0.3"]]

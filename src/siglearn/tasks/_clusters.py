@@ -54,6 +54,7 @@ def choose_count(
     for count in range(fewest, most + 1):
         if search.counts and count > max(_ALWAYS_TRIED, search.best + _PATIENCE):
             break
+        tried = count
         progress("Counting clusters", min(count / (_ALWAYS_TRIED + 1), 0.99))
         trial = clone(plan).set_params(**{f"model__{parameter}": count})
         try:
@@ -61,6 +62,8 @@ def choose_count(
                 fitted = train_copy(trial, X, y, scale)[0]
         except InputError:  # too few distinct rows; any other fault is named by the real fit
             break
+        if count > 1 and np.any(getattr(fitted.model, "collapsed_", False)):
+            continue  # a component on repeated values has as high a likelihood as its floor allows
         rows = fitted._standardize(X, y)[0]
         search.counts.append(count)
         search.scores.append(
@@ -73,7 +76,7 @@ def choose_count(
         return None
     plan.model.set_params(**{parameter: search.best})
     notes.append(
-        f"Of {fewest} to {search.counts[-1]} clusters, {search.best} had the best "
+        f"Of {fewest} to {tried} clusters, {search.best} had the best "
         f"{search.criterion}{f' on {_MAX_ROWS:,} random rows' * sampled}. --set {parameter}=N "
         "picks another number."
     )

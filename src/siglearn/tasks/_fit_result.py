@@ -124,9 +124,11 @@ class FitResult:
 
     def _cluster_table(self) -> list[list[str]]:
         names = list(self.clusters[0]["center"])[:_SHOWN_COLUMNS]
+        shown = self.clusters[:_SHOWN_CLUSTERS]
+        columns = [_show_apart([one["center"][name] for one in shown]) for name in names]
         return [["", "rows", *names]] + [
-            [str(k), f"{one['n_rows']:,}", *(show(one["center"][name]) for name in names)]
-            for k, one in enumerate(self.clusters[:_SHOWN_CLUSTERS])
+            [str(k), f"{one['n_rows']:,}", *(column[k] for column in columns)]
+            for k, one in enumerate(shown)
         ]
 
     def _clusters(self) -> str:
@@ -144,6 +146,15 @@ def aligned(table: list[list[str]]) -> str:
 def show(number: Any) -> str:
     """A figure of a result, which may be the text of a complex number, to six digits."""
     return f"{complex(number) if isinstance(number, str) else number:.6g}"
+
+
+def _show_apart(numbers: list[Any]) -> list[str]:
+    """With the digits that tell them apart, and without what is only rounding."""
+    if not all(isinstance(number, float) for number in numbers):
+        return list(map(show, numbers))
+    size, span = max(map(abs, numbers)), max(numbers) - min(numbers)
+    digits = int(np.clip(4 + np.log10(size / span), 6, 15)) if span else 6
+    return [f"{number if abs(number) > 1e-12 * size else 0:.{digits}g}" for number in numbers]
 
 
 def _show_all(values: Array) -> str:
