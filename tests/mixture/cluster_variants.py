@@ -5,7 +5,7 @@ SHORT = {"n_draws": 5, "n_warmup": 10}
 
 VARIANTS = {
     "DirichletProcessMixture": [SHORT, SHORT | {"concentration_prior": (1, 1)}],
-    "HistogramDensity": [{"pseudocount": 0.5}, {"bins": 4, "range": (-1, 1)}],
+    "HistogramDensity": [{"pseudo_count": 0.5}, {"bins": 4, "range": (-1, 1)}],
     "KernelDensity": [{}, {"bandwidth": "loo", "kernel": "epanechnikov", "bounds": (-1, None)}],
     "KMeans": [{}, {"algorithm": "elkan", "init": "random", "forgetting": 0.99}],
     "KMedoids": [{}, {"metric": "manhattan", "method": "alternate"}, {"max_samples": 100}],

@@ -40,7 +40,7 @@ def test_worked_examples():
     assert KernelDensity(bandwidth="silverman").fit(D).bandwidth_ == pytest.approx(1.460377)
     assert density(KernelDensity(bandwidth=2, kernel="box").fit(D), [[3]]) == pytest.approx(0.2)
     assert_allclose(
-        density(HistogramDensity([0, 4, 8], pseudocount=1).fit(D), D[2:4]), [1 / 7, 3 / 28]
+        density(HistogramDensity([0, 4, 8], pseudo_count=1).fit(D), D[2:4]), [1 / 7, 3 / 28]
     )
 
 
@@ -107,7 +107,7 @@ def test_a_huge_grid_keeps_only_its_occupied_cells(d):
     found = density(siglearn.load("m.npz"), np.vstack([X[:2], np.full((2, d), [[0], [300]])]))
     assert_allclose(found, [2 / 41, 1 / 41, 0, 0])
     assert_allclose(
-        model.set_params(pseudocount=1).score_samples(X[:1]), np.log(3) - d * np.log(300), 1e-6
+        model.set_params(pseudo_count=1).score_samples(X[:1]), np.log(3) - d * np.log(300), 1e-6
     )
 
 
@@ -140,7 +140,7 @@ def test_a_given_bandwidth_means_what_it_does_in_scikit_learn(kernel):
 @pytest.mark.parametrize(
     "model",
     [
-        HistogramDensity(4, range=(0, 2), pseudocount=2),
+        HistogramDensity(4, range=(0, 2), pseudo_count=2),
         *(KernelDensity(kernel=kernel, bounds=(0, 2)) for kernel in KERNELS),
         KernelDensity(bandwidth=[[1.5, 0.3], [0.3, 0.1]], bounds=(0, 2)),
         KernelDensity(bandwidth=[5, 0.3], kernel="epanechnikov", bounds=(0, 2)),
@@ -205,6 +205,17 @@ def test_the_neighbour_density_equals_brute_force(d, leave_one_out):
     assert_allclose(model.score_samples(X, leave_one_out=leave_one_out), np.log(expected))
 
 
+@pytest.mark.parametrize("unit", [1, -1, 0.1])
+@pytest.mark.parametrize("leave_one_out", [False, True])
+def test_rows_that_are_equally_far_enter_the_ball_together(unit, leave_one_out):
+    X = np.random.default_rng(0).poisson(2, (300, 3))
+    distances = cdist(X, X) + np.diag(np.full(300, np.inf if leave_one_out else 0))
+    radii = np.maximum(np.sort(distances)[:, 7], 0.5)
+    shares = (distances <= radii[:, None]).sum(axis=1) / (300 - leave_one_out)
+    logs = KNeighborsDensity(8).fit(unit * X).score_samples(unit * X, leave_one_out=leave_one_out)
+    assert_allclose(np.exp(logs), shares / (4 / 3 * np.pi * abs(unit * radii) ** 3))
+
+
 def test_copies_of_a_row_are_spread_half_way_to_the_next():
     model = KNeighborsDensity().fit([[10]] * 75 + [[20]] * 25)
     assert_allclose(density(model, [[10], [20]]), [0.075, 0.025])
@@ -214,6 +225,7 @@ def test_copies_of_a_row_are_spread_half_way_to_the_next():
     ("model", "X", "message"),
     [
         (HistogramDensity([0, 2, 1]), D, "two or more that rise"),
+        (HistogramDensity([10, 20]), 15 * np.ones((3, 2)), r"counts or edges.* \(10, 20\)"),
         (HistogramDensity((2, 3)), D, "an entry for each of 1 column"),
         (HistogramDensity(2, range=(8, 9)), D, "No row of X lies within"),
         (HistogramDensity(2, range=(0, None)), D, "range must be finite"),

@@ -56,7 +56,7 @@ class HistogramDensity(Density):
         them where the quartiles are equal. A bin holds its left edge, and the last one both.
     range : (low, high), a pair for each column, or None
         Where a number of bins is laid out. None is the span of the rows.
-    pseudocount : float
+    pseudo_count : float
         c, which keeps the density of an empty cell above zero.
     random_state : int, Generator, RandomState or None
         For `sample`.
@@ -93,12 +93,12 @@ class HistogramDensity(Density):
         bins: Literal["auto"] | int | ArrayLike | Sequence[int | ArrayLike] = "auto",
         *,
         range: ArrayLike | None = None,
-        pseudocount: float = 0.0,
+        pseudo_count: float = 0.0,
         random_state: Seed = None,
     ) -> None:
         self.bins = bins
         self.range = range
-        self.pseudocount = pseudocount
+        self.pseudo_count = pseudo_count
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -106,7 +106,7 @@ class HistogramDensity(Density):
         _, rows, weights = self._sample_of(X, sample_weight)
         edges = self._edges(rows, weights)
         cells, inside = _locate(edges, rows)
-        if not (self._pseudocount() or inside.any()):
+        if not (self._pseudo_count() or inside.any()):
             raise InputError("No row of X lies within the bins. Widen bins or range.")
         return self._keep(X, edges, cells[inside], weights[inside], weights[~inside].sum())
 
@@ -117,7 +117,7 @@ class HistogramDensity(Density):
         rows = real_rows(self, X, continues=continues)
         weights = check_weights(1.0 if sample_weight is None else sample_weight, len(rows))
         assert weights is not None
-        self._pseudocount()
+        self._pseudo_count()
         edges = self._edges(rows, weights)
         cells, inside = _locate(edges, rows)
         found = cells[inside], weights[inside], weights[~inside].sum()
@@ -132,7 +132,7 @@ class HistogramDensity(Density):
     def score_samples(self, X: Any) -> Array:
         """The log density at each row, which may be −∞."""
         rows = self._queries(X)
-        (cells, inside), c = _locate(self.bin_edges_, rows), self._pseudocount()
+        (cells, inside), c = _locate(self.bin_edges_, rows), self._pseudo_count()
         if hasattr(self, "cells_"):
             keys, wanted = _keys(self.cells_), _keys(cells)
             at = keys.searchsorted(wanted)
@@ -160,14 +160,14 @@ class HistogramDensity(Density):
         pairs = zip(self.bin_edges_, cells.T, strict=True)
         return np.column_stack([rng.uniform(edges[at], edges[at + 1]) for edges, at in pairs])
 
-    def _pseudocount(self) -> float:
+    def _pseudo_count(self) -> float:
         if not isinstance(self.random_state, np.random.RandomState):  # which this would advance
             check_random_state(self.random_state)
-        return check_number("pseudocount", self.pseudocount, "[0, inf)")
+        return check_number("pseudo_count", self.pseudo_count, "[0, inf)")
 
     def _log_masses(self) -> tuple[float, float]:
-        """Of the rows, and of all the pseudocounts, whose sum may pass the largest float."""
-        total, c = float(self.counts_.sum()), self._pseudocount()
+        """Of the rows, and of all the pseudo-counts, whose sum may pass the largest float."""
+        total, c = float(self.counts_.sum()), self._pseudo_count()
         if not (total or c):
             raise InputError("No row has yet fallen within the bins, so there is no density.")
         spare = math.log(c) + math.log(math.prod(_shape(self.bin_edges_))) if c else -math.inf
@@ -248,6 +248,12 @@ def _for_each_column(bins: Any, d: int) -> list[Any]:
         raise InputError(
             f"bins must have an entry for each of {d} column(s), but is {bins!r}. A tuple of "
             "integers counts bins; give edges as a list or an array."
+        )
+    only = np.asarray(entries[0])
+    if len(entries) < d and only.shape == (d,) and only.dtype.kind in "iu" and only.min() > 0:
+        raise InputError(  # NumPy would count bins by them
+            f"bins={only.tolist()} could be counts or edges. Give the tuple {tuple(only.tolist())} "
+            "to count each column's bins, or floats as the edges of all columns."
         )
     return entries * (d // len(entries))
 

@@ -14,6 +14,8 @@ from siglearn.mixture._checks import check_stored
 from siglearn.mixture._density import Density, distinct, log_ball_volume
 from siglearn.stats._neighbor_search import NeighborSearch
 
+_TIE = 1e-9  # a share of the radius; 0.3 − 0.2 and 0.2 − 0.1 differ by rounding
+
 
 class Points(NamedTuple):
     """The different rows, with how often each came and its share of the weight."""
@@ -31,7 +33,7 @@ class KNeighborsDensity(Density):
     The ball grows where rows are rare, so use it to rank outliers or in Bayes' rule. It does not
     integrate to one, and so has no ``sample``. Distances are Euclidean: give the columns like
     units. A row costs O(k log n) in up to 10 columns, and O(nd) in more. With weights, k/n is the
-    neighbours' share of them. Copies of a row enter the ball together.
+    neighbours' share of them. Rows that are equally far enter the ball together.
 
     Parameters
     ----------
@@ -93,11 +95,18 @@ class KNeighborsDensity(Density):
         For the fitted rows themselves, ``leave_one_out`` keeps each from being its own neighbour.
         """
         rows, k = self._queries(X), self.n_neighbors_
-        points, copies, shares = self._sample
-        if leave_one_out and k >= copies.sum():
+        if leave_one_out and k >= self._sample.copies.sum():
             raise InputError(f"leave_one_out needs more than n_neighbors={k} fitted rows.")
-        logs, d = [], rows.shape[1]
-        width = min(k + bool(leave_one_out), len(points))
+        logs, pending, width = np.empty(len(rows)), np.arange(len(rows)), k + 2
+        while pending.size:
+            logs[pending] = self._in_balls(rows[pending], width, leave_one_out)
+            pending, width = np.flatnonzero(np.isnan(logs)), 4 * width
+        return logs - log_ball_volume(rows.shape[1])
+
+    def _in_balls(self, rows: Array, width: int, leave_one_out: bool) -> Array:
+        """The log of share / ρᵈ; NaN if a ball may hold more than so many different rows."""
+        (points, copies, shares), k = self._sample, self.n_neighbors_
+        logs, width = [], min(width, len(points))
         for distances, found in self._search.blocks(rows, width, self.n_jobs):
             counts, masses, left = copies[found], shares[found], np.zeros(len(found))
             if leave_one_out:
@@ -106,10 +115,12 @@ class KNeighborsDensity(Density):
                 counts[:, 0] -= is_own
                 masses[:, 0] -= left
             last = np.arange(len(found)), np.argmax(counts.cumsum(axis=1) >= k, axis=1)
-            inside = masses.cumsum(axis=1)[last]
             radii = np.maximum(distances[last], self.min_radius_)
-            logs.append(np.log(inside / np.maximum(1 - left, inside)) - d * np.log(radii))
-        return np.concatenate(logs) - log_ball_volume(d)
+            is_in = distances <= radii[:, None] * (1 + _TIE)
+            inside = masses.sum(axis=1, where=is_in)
+            own = np.log(inside / np.maximum(1 - left, inside)) - rows.shape[1] * np.log(radii)
+            logs.append(np.where(is_in[:, -1] & (width < len(points)), np.nan, own))
+        return np.concatenate(logs)
 
     def _import_state(self, state: dict[str, Any]) -> None:
         super()._import_state(state)
