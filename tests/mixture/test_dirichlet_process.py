@@ -156,6 +156,15 @@ def test_five_clusters_are_found(n_each, gaps):
     assert_array_equal(model.predict_proba(X).argmax(axis=1), model.predict(X))
 
 
+@pytest.mark.parametrize(("n_clusters", "d"), [(1, 20), (3, 20), (4, 50)])
+def test_clusters_in_many_columns_do_not_crumble(n_clusters, d):
+    rng, truth = np.random.default_rng(0), np.arange(400) % n_clusters
+    X = rng.normal(0, 5, (n_clusters, d))[truth] + rng.standard_normal((400, d))
+    model = DirichletProcessMixture(n_draws=5, n_warmup=40, random_state=0).fit(X)
+    assert model.weights_[:n_clusters].sum() > 0.97  # a few rows may be passing through others
+    assert np.sum(model.weights_ > 0.1) == n_clusters
+
+
 def test_the_labels_are_the_draw_nearest_to_the_co_clustering():
     model = DirichletProcessMixture(n_draws=30, random_state=0).fit(five_blobs(n_each=12))
     chances = model.co_clustering()

@@ -69,9 +69,10 @@ class DirichletProcessMixture(DensityMixin, BatchEstimator):
     concentration_prior : (shape, rate) or None
         A gamma prior under which α is sampled too, such as (1, 1).
     prior : "auto" or NormalInverseWishart
-        On each mean and covariance. "auto" follows the data: their mean with weight 1, d degrees
-        of freedom, and their covariance as the scale. Clusters that are tiny beside the gaps
-        between them need a smaller scale and mean weight.
+        On each mean and covariance. "auto" follows the data: their mean with weight
+        s = min(1, 2/d), max(d, 2d − 2) degrees of freedom, and as the scale their covariance over
+        √s, with its correlations times s. Clusters that are tiny beside the gaps between them need
+        a smaller scale and mean weight.
     n_draws, n_warmup, thin : int
         Partitions that are kept; sweeps before the first; and sweeps from each to the next.
     progress : bool
@@ -150,7 +151,7 @@ class DirichletProcessMixture(DensityMixin, BatchEstimator):
         sources = np.repeat(np.arange(n), repeats.astype(np.intp))
         rows = table[sources]
         spread = spread_of(Block(rows, np.ones(len(rows))), seen, diagonal=False)
-        prior = given_prior(self.prior, d, ("auto",)) or Prior(spread.mean, 1, d, spread.covariance)
+        prior = given_prior(self.prior, d, ("auto",)) or _prior_for(spread.mean, spread.covariance)
         drawn = np.empty((n_draws, len(rows)), np.int32)
         states, alphas, log_joint = [], np.empty(n_draws), np.empty(n_draws)
         for s, chain in enumerate(self._draws(rows, prior)):
@@ -305,6 +306,19 @@ def _repeats(table: Array, sample_weight: ArrayLike | None) -> Array:
     advice = "A partition is of whole rows, so weights must be whole numbers."
     refuse_first("sample_weight", weights, weights % 1 != 0, advice)
     return weights * ~np.isnan(table).all(axis=1)
+
+
+def _prior_for(mean: Array, covariance: Array) -> Prior:
+    """The data's own moments in up to two columns, and a firmer, rounder belief in more.
+
+    With d degrees of freedom and the covariance as its scale, a cluster would be expected to have
+    1/d of the data's variance, and in 30 columns the posterior would prefer a cluster to every few
+    rows.
+    """
+    d = len(mean)
+    share = min(1, 2 / d)
+    scale = share * covariance + (1 - share) * np.diag(covariance.diagonal())
+    return Prior(mean, share, max(d, 2 * d - 2), scale / share**0.5)
 
 
 def _factorable(scales: Array) -> Array:

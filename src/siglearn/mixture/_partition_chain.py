@@ -8,11 +8,11 @@ from scipy.special import gammaln
 
 from siglearn.core.typing import Array
 from siglearn.mixture._gaussian_family import Prior
-from siglearn.mixture._lloyd import kmeans
+from siglearn.mixture._lloyd import Partition, kmeans
 from siglearn.mixture._restaurant import FIRST, PRIOR, Room, refill, split_or_merge, sweep
 from siglearn.stats._covariance import cholesky
 
-_FIRST_CLUSTERS = 20
+_FIRST_CLUSTERS, _ROWS_A_COLUMN = 20, 5
 _NO_GAPS = np.empty((0, 0))
 
 
@@ -41,9 +41,6 @@ class Chain:
         self._units = np.sqrt(prior.scale.diagonal())
         Z = np.ascontiguousarray((X - prior.mean) / self._units)
         self._missing = np.isnan(Z)
-        start = kmeans(Z, min(_FIRST_CLUSTERS, n), rng, max_iter=10)
-        self._Z = np.where(self._missing, start.centers[start.labels], Z)
-        self._labels = start.labels.astype(np.int64) + FIRST
         size, counts = FIRST + _FIRST_CLUSTERS + 4, np.arange(n + 1)
         kappa, nu = float(prior.mean_weight), float(prior.dof)
         peaks = gammaln((nu + counts + 1) / 2) - gammaln((nu + counts + 1 - d) / 2)
@@ -53,7 +50,19 @@ class Chain:
         room.roots[PRIOR] = cholesky("prior", prior.scale / np.outer(self._units, self._units))
         room.log_dets[PRIOR] = 2 * np.log(room.roots[PRIOR].diagonal()).sum()
         self._gammas = np.r_[0, np.cumsum(peaks)]
+        # Many clusters merge more readily than few split. But those with hardly more rows than
+        # columns crumble into single rows and never recover, so then fewer compete to be the start.
+        most = min(_FIRST_CLUSTERS, n)
+        least = min(max(n // (_ROWS_A_COLUMN * d), 1), most)
+        starts = (kmeans(Z, K, rng, max_iter=10) for K in range(most, least - 1, -1))
+        self._seat(Z, max(starts, key=lambda start: self._seat(Z, start)))
+
+    def _seat(self, Z: Array, start: Partition) -> float:
+        """Take the clusters of k-means, and return their log joint density."""
+        self._Z = np.where(self._missing, start.centers[start.labels], Z)
+        self._labels = start.labels.astype(np.int64) + FIRST
         self.refresh()
+        return self.state()[2]
 
     def refresh(self) -> None:
         """Clear the rounding errors that moves have left."""
