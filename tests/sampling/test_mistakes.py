@@ -87,6 +87,48 @@ def test_a_right_gradient_is_not_accused(log_density):
     assert NoUTurnSampler(log_density).sample([0, 0.2], **BRIEF).draws.shape == (4, 20, 2)
 
 
+@pytest.mark.parametrize("x0", [[0, 0, 0], [1, 2, 3], [100, 100, 100]])
+def test_a_likelihood_in_single_precision_with_a_prior_in_double_is_not_accused(x0):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((5000, 3), np.float32)
+    y = X @ np.float32([1, 2, 3]) + rng.standard_normal(5000, np.float32)
+
+    def posterior(w, factor=1):
+        misfit = y - X @ w.astype(np.float32)
+        return -float(misfit @ misfit) / 2 - w @ w / 200, factor * (misfit @ X) - w / 100
+
+    assert NoUTurnSampler(posterior).sample(x0, 1, n_warmup=0).draws.shape == (4, 1, 3)
+    with pytest.raises(InputError, match="finite differences"):
+        NoUTurnSampler(lambda w: posterior(w, 2)).sample(x0)
+
+
+@pytest.mark.parametrize("wrap", [numba.njit, lambda f: f], ids=["compiled", "plain"])
+def test_nan_in_a_gradient_alone_is_reported(wrap):
+    @wrap
+    def log_density(x):
+        return -(x[0] ** 2) / 2, -x[0] if x[0] < 1.5 else np.nan
+
+    result = MetropolisHastings(log_density, proposal="langevin").sample([0], random_state=0)
+    with pytest.warns(ConvergenceWarning, match="its gradient was NaN at"):
+        result.summary()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        numba.njit(lambda x: (-(x[0] ** 2) / 2 if abs(x[1]) < 1 else -np.inf, (-x[0], 0))),
+        numba.njit(lambda x: (-(x[0] ** 2 + x[1] ** 2) / 2 if x[0] < 1e99 else None, -x)),
+        numba.jit(forceobj=True)(lambda x: (-(x[0] ** 2 + x[1] ** 2) / 2, -x)),
+    ],
+    ids=["mixed tuple", "optional", "object mode"],
+)
+def test_a_numba_function_that_compiled_code_cannot_use_is_called_from_python(function):
+    found, expected = (
+        NoUTurnSampler(f).sample([0, 0], **BRIEF).draws for f in (function, lambda x: function(x))
+    )
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_an_approximate_gradient_may_be_allowed_and_still_gives_the_target():
     sampler = HamiltonianMonteCarlo(
         lambda x: (normal(x), -0.8 * x), n_steps=3, jitter=0.9, check_gradient=False
@@ -103,7 +145,7 @@ def test_nan_is_rejected_and_reported_and_infinity_raises(wrap):
     still = MetropolisHastings(log_density, cov=[1, 1e-12], adapt=False)
     result = still.sample([1, 0], random_state=0)
     assert result.draws[..., 0].min() > 0 < result.chain_stats["n_nan"].min()
-    with pytest.warns(ConvergenceWarning, match="log density was NaN at"):
+    with pytest.warns(ConvergenceWarning, match="log density or its gradient was NaN at"):
         result.summary()
     with pytest.raises(InputError, match=r"returned inf.* Chain \d was at x = \["):
         still.set_params(cov=1).sample([1, 0], random_state=0)

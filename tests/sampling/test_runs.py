@@ -1,7 +1,9 @@
 """What every sampler promises of a run: seeds, threads, resuming, progress and units."""
 
 import io
+import os
 import pickle
+import subprocess
 import sys
 
 import numpy as np
@@ -167,3 +169,19 @@ def test_any_length_of_warm_up_leaves_a_usable_kernel(n_warmup):
         result = sampler.sample([1, 2, -1], 500, n_warmup=n_warmup, n_chains=8, random_state=0)
         assert result.chain_stats["acceptance_rate"].min() > 0.05
         assert effective_sample_size(result.draws).min() > 100
+
+
+PARALLEL_DENSITY = """
+import numba, numpy as np
+from siglearn.sampling import MetropolisHastings
+data = np.zeros(2000)
+sampler = MetropolisHastings(numba.njit(parallel=True)(lambda x: -np.sum((data - x[0]) ** 2)))
+print(sampler.sample([0], 5000, n_jobs=2).draws.shape)
+"""
+
+
+def test_threads_and_a_parallel_density_do_not_abort_the_process():
+    env = os.environ | {"NUMBA_THREADING_LAYER": "workqueue", "NUMBA_NUM_THREADS": "2"}
+    command = [sys.executable, "-c", PARALLEL_DENSITY]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    assert done.stdout == "(4, 5000, 1)\n", done.stderr

@@ -98,11 +98,12 @@ def vectors(point: Array) -> tuple[Array, Array, Array]:
 @compiled(inline=True)
 def evaluate(density: Any, chain: Chain, point: Array) -> float:
     """Fill in a point from its position. NaN is counted, and stands for a density of zero."""
-    x, gradient, _ = vectors(point)
+    d = chain.mean.size
+    x, gradient = point[POSITION : POSITION + d], point[POSITION + d : POSITION + 2 * d]
     value = density(x, gradient, chain.context)
-    if value == math.inf:
-        raise ChainError("log_density returned inf, but must be finite or -inf.")
-    if math.isnan(value):
+    if not value < math.inf:
+        if value == math.inf:
+            raise ChainError("log_density returned inf, but must be finite or -inf.")
         chain.state[N_NAN] += 1
         value = -math.inf
     point[LOG_DENSITY], point[LIKELIHOOD] = value, chain.context[0]
@@ -129,7 +130,7 @@ def accepts(rng: Generator, log_ratio: float) -> bool:
 @compiled(inline=True)
 def probability(log_ratio: float) -> float:
     """The chance that `accepts` is true."""
-    return 0.0 if math.isnan(log_ratio) else math.exp(min(log_ratio, 0.0))
+    return math.exp(log_ratio) if log_ratio < 0 else 1.0 if log_ratio >= 0 else 0.0
 
 
 @compiled(inline=True)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numba
 import numpy as np
 from numba import types
+from numba.core.errors import NumbaError
 from numba.extending import is_jitted, overload
 from numpy.random import Generator
 
@@ -20,6 +21,7 @@ from siglearn.stats._first_class import entry_point, quietly
 
 Function: TypeAlias = Callable[..., Any]
 
+_SEQUENCES, _DOUBLE = (tuple, list), np.dtype(np.float64)
 _VECTOR = numba.float64[::1]
 _GENERATOR = numba.typeof(np.random.default_rng(0))
 
@@ -54,10 +56,9 @@ class Kernel(NamedTuple):
 
 def bind(loop: Any, node: Any, *like: Any) -> Function:
     """A loop with its first argument set to a kernel or an adapter, for others like those given."""
-    if not _is_native(node):
+    if (native := _native_or_none(node) if _is_native(node) else None) is None:
         return partial(_python(loop), as_python(node))
-    with quietly():
-        value, kind = _as_native(node)
+    value, kind = native
     return partial(entry_point(loop, [kind], like), value)
 
 
@@ -92,6 +93,16 @@ def _is_native(node: Any) -> bool:
     if isinstance(node, Builtin):
         return is_jitted(node.function)
     return all(map(_is_native, node)) if isinstance(node, tuple) else is_jitted(node)
+
+
+@lru_cache(256)
+def _native_or_none(node: Any) -> tuple[Any, Any] | None:
+    """None if only Python can call a user's function, or read its result, such as (0.5, 1)."""
+    try:
+        with quietly():
+            return _as_native(node)
+    except NumbaError:
+        return None
 
 
 @lru_cache(256)
@@ -161,7 +172,7 @@ NO_DENSITY, NO_DRAW = Builtin(_no_density, DENSITY), Builtin(_no_draw, DRAW)
 
 def parts(name: str, value: Any, n: int) -> Any:
     """Require a function's result to be n things."""
-    if not (isinstance(value, tuple | list) and len(value) == n):
+    if not (isinstance(value, _SEQUENCES) and len(value) == n):
         raise InputError(f"{name} must be returned as a tuple of {n}, but the result is {value!r}.")
     return value
 
@@ -169,7 +180,7 @@ def parts(name: str, value: Any, n: int) -> Any:
 def number(name: str, value: Any) -> float:
     """Require one real number, which may be inside an array."""
     if isinstance(value, float):
-        return value
+        return float(value)  # arithmetic on NumPy's is slower
     if isinstance(value, tuple) or (array := real_result(name, value)).size != 1:
         raise InputError(f"{name} must be one number, but is {value!r}.")
     return float(array.item())
@@ -177,10 +188,11 @@ def number(name: str, value: Any) -> float:
 
 def store(name: str, out: Array, value: Any) -> None:
     """Require as many real numbers as ``out`` holds, and put them there."""
-    array = real_result(name, value)
-    if array.size != out.size or array.ndim > 1:
-        raise InputError(f"{name} must have shape {out.shape}, but has shape {array.shape}.")
-    out[:] = array
+    if type(value) is not np.ndarray or value.dtype is not _DOUBLE:
+        value = real_result(name, value)
+    if value.size != out.size or value.ndim > 1:
+        raise InputError(f"{name} must have shape {out.shape}, but has shape {value.shape}.")
+    out[...] = value
 
 
 def real_result(name: str, value: Any) -> Array:
@@ -203,6 +215,8 @@ def _typed_number(name, value):  # type: ignore[no-untyped-def]  # noqa: ANN001,
 
 
 def _typed_store(name, out, value):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+    if not isinstance(name, types.StringLiteral):
+        return None
     message = f"{name.literal_value} has the wrong number of values."
 
     def store_one(name, out, value):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202

@@ -57,8 +57,16 @@ def _energy(point: Array) -> float:
 def leapfrog(density: Any, chain: Chain, point: Array, step: float) -> float:
     """Move a point one step forwards or backwards in time, and return its energy."""
     _kick_and_drift(point, chain.root, step)
-    evaluate(density, chain, point)
-    return _kick(point, chain.root, step)
+    log_density = evaluate(density, chain, point)
+    total = _kick(point, chain.root, step)
+    if total == math.inf and log_density > -math.inf:
+        chain.state[at.N_NAN] += _has_nan(vectors(point)[1])
+    return total
+
+
+@compiled(allocates=False)
+def _has_nan(v: Array) -> bool:
+    return math.isnan(energy(v))
 
 
 @compiled(inline=True)

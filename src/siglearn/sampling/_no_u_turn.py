@@ -105,7 +105,7 @@ def _no_u_turn_step(functions: Any, rng: Generator, state: Array) -> None:
         if side != heading:
             _reverse(spans[0])
             heading = side
-        end, step = chain.points[side], state[at.STEP] if side == _FRONT else -state[at.STEP]
+        end, step = chain.points[side], float(state[at.STEP]) * (1 if side == _FRONT else -1)
         log_new = -math.inf
         for leaf in range(1 << depth):
             energy = leapfrog(density, chain, end, step)
@@ -134,7 +134,7 @@ def _no_u_turn_step(functions: Any, rng: Generator, state: Array) -> None:
 
 @compiled(inline=True)
 def _log_add(a: float, b: float) -> float:
-    return max(a, b) + math.log1p(math.exp(-abs(a - b)))
+    return (b if b > a else a) + math.log1p(math.exp(-abs(a - b)))
 
 
 @compiled(allocates=False)

@@ -85,7 +85,7 @@ class SampleResult:
         -----
         ConvergenceWarning
             If an R̂ is above 1.01, an effective sample size is below 400, a dimension never moved,
-            a trajectory diverged, or the log density was NaN.
+            a trajectory diverged, or the log density or its gradient was NaN.
         """
         label, draws, judged = self._summarised()
         ratios = rhat(draws)
@@ -118,7 +118,8 @@ class SampleResult:
             )
         if n := int(np.sum(self.chain_stats.get("n_nan", 0))):
             found.append(
-                f"The log density was NaN at {n} point(s), which were taken as impossible."
+                f"The log density or its gradient was NaN at {n} point(s), which were taken as "
+                "impossible."
             )
         if not np.all(self.chain_stats.get("n_round_trips", 1)):
             found.append(

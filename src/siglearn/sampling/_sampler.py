@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import joblib
+import numba
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
@@ -208,7 +209,9 @@ class Sampler(BaseEstimator, ABC):
             with bar as report, pool:
                 while (first := saved.time) < end:
                     last, clock = min(first + length, 0 if first < 0 else end), time.perf_counter()
-                    list(pool(joblib.delayed(advance)(c, first, last) for c in range(len(rngs))))
+                    # The first round shows whether the user's functions start threads of their own.
+                    run = pool if first > begin and _may_overlap() else threads(None)
+                    list(run(joblib.delayed(advance)(c, first, last) for c in range(len(rngs))))
                     generators = [rng.bit_generator.state for rng in rngs]
                     saved = saved._replace(time=last, states=states.copy(), generators=generators)
                     report("Warm-up" if first < 0 else "Sampling", (last - begin) / (end - begin))
@@ -297,6 +300,14 @@ def naming_failures(state: Array, who: str) -> Iterator[None]:
         raise DivergenceError(
             f"{who} has run off to x = {show(x)}. Check that the density has a finite integral."
         )
+
+
+def _may_overlap() -> bool:
+    """Numba's fallback layer aborts the process if two threads enter ``parallel=True`` code."""
+    try:
+        return bool(numba.threading_layer() != "workqueue")
+    except ValueError:  # no such code has run
+        return True
 
 
 def _generator(state: Any) -> Generator:

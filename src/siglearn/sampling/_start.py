@@ -103,4 +103,13 @@ class Surroundings:
             if sides.min() - slack - rounding <= claimed <= sides.max() + slack + rounding:
                 return None
             slopes.append(float(sides.mean()))
-        return slopes[0] if slopes else None
+        return slopes[0] if slopes and not self._holds_widely(x, i, claimed, width) else None
+
+    def _holds_widely(self, x: Array, i: int, claimed: float, width: float) -> bool:
+        """Whether a long step bears a slope out. Single precision may hide in a double's sum."""
+        for fraction in 0.03, 0.3, 10, 1000:
+            h = fraction * width
+            slope = (self._shifted(x, i, h) - self._shifted(x, i, -h)) / (2 * h)
+            if abs(slope - claimed) < 3e-3 * (abs(claimed) + (fraction < 1) / width):
+                return True
+        return False
