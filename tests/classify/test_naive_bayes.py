@@ -61,7 +61,8 @@ def test_a_gap_in_the_fit_counts_in_no_moment():
 def test_text_columns_are_categories_and_an_unseen_one_is_a_gap(dtype):
     X, y, _ = mixed()
     words = pd.Series(np.array(["w", "x", "y", "z"])[X[:, 2].astype(int)], dtype=dtype)
-    siglearn.save(NaiveBayes().fit(pd.DataFrame({"level": X[:, 0], "site": words}), y), "m.npz")
+    model = NaiveBayes() if dtype == "category" else NaiveBayes(categorical_features=["site"])
+    siglearn.save(model.fit(pd.DataFrame({"level": X[:, 0], "site": words}), y), "m.npz")
     coded = NaiveBayes(categorical_features=[1]).fit(X[:, [0, 2]], y)
     new = pd.DataFrame({"level": [0, 1, 1], "site": pd.Series(["z", "new", None], dtype=dtype)})
     expected = coded.predict_proba([[0, 3], [1, np.nan], [1, 17]])
@@ -100,9 +101,12 @@ def test_a_class_of_one_row_a_constant_column_and_a_far_row_give_finite_answers(
 @pytest.mark.parametrize(
     ("X", "options", "message"),
     [
-        ([["a"], ["b"]], {"categorical_features": [1]}, "places from 0 to 0"),
-        ([["a"], [2]], {"distribution": "categorical"}, "mix text"),
-        ([["a", "x"], ["b", "y"]], {"categorical_features": [0]}, "Column 1 of X must be numbers"),
+        ([["a"], ["b"]], {"categorical_features": [1]}, "lists 1, which is not a column"),
+        (
+            [["a", "x"], ["b", "y"]],
+            {"categorical_features": [0]},
+            "Column 1 of X is not made of numbers",
+        ),
         ([[1], [np.inf]], {"distribution": "categorical"}, r"X\[1, 0\] is inf"),
         ([[1], [2]], {"distribution": KINDS}, "lists 4 columns"),
     ],
@@ -114,7 +118,7 @@ def test_mistakes_about_columns_are_named(X, options, message):
 
 def test_numbers_in_place_of_text_are_refused_and_not_taken_for_unseen():
     model = NaiveBayes("categorical").fit([["1"], ["2"]], [0, 1])
-    with pytest.raises(InputError, match="such as 1, but those of the fit were such as '1'"):
+    with pytest.raises(InputError, match="such as 1.0, but those of the fit were such as '1'"):
         model.predict([[1]])
 
 

@@ -9,7 +9,6 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from siglearn.core.categories import shape_of
 from siglearn.core.errors import InputError
 from siglearn.core.typing import Array
 
@@ -63,7 +62,9 @@ def all_take(models: Iterable[Any], kind: Callable[[Any], bool]) -> bool:
 
 def n_rows_of(X: Any) -> int:
     """The length of anything that a member may take: a table, a sparse matrix or a list of text."""
-    shape = (len(X),) if isinstance(X, list) else shape_of(X)
+    shape = (
+        (len(X),) if isinstance(X, list) else (X if hasattr(X, "shape") else np.asarray(X)).shape
+    )
     if not shape:
         raise InputError(f"X must have rows, but is {X!r}.")
     return int(shape[0])

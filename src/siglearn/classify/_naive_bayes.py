@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 
-from siglearn.classify._base import check_priors, check_shapes, real_rows, sparse_rows, with_priors
+from siglearn.classify._base import check_priors, check_shapes, sparse_rows, with_priors
 from siglearn.classify._columns import ColumnMoments, diagonal_densities
 from siglearn.classify._members import check_member, fitted_density
 from siglearn.classify._mergeable import MergeableClassifier, each_class, spread_out, union
-from siglearn.core.categories import categorical_places, code_table, shape_of
+from siglearn.core.categories import as_table, categories_of, encoded, which_categorical
 from siglearn.core.classifier import Labelled
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_number
@@ -102,7 +102,7 @@ class NaiveBayes(MergeableClassifier):
         class and column; there is then no `partial_fit`.
     categorical_features : "from_dtype", None, or array of places, names or bools
         The columns that are categorical whatever ``distribution`` says. The default takes those of
-        a DataFrame that hold categories or text.
+        a DataFrame whose type is a category.
     priors : array of shape (n_classes,), "uniform" or None
         π. None is the classes' shares of the rows.
     alpha : float
@@ -171,30 +171,27 @@ class NaiveBayes(MergeableClassifier):
         return listed
 
     def _kinds(self, X: Any) -> Array:
-        if len(shape := shape_of(X)) != 2 or 0 in shape:
-            real_rows(self, X, continues=False)  # which says what is wrong with it
-        kinds = np.empty(shape[1], int)
-        for j, given in enumerate(self._distributions(shape[1])):
+        kinds = np.empty(X.shape[-1], int)
+        for j, given in enumerate(self._distributions(len(kinds))):
             if isinstance(given, str) and given in _KINDS:
                 kinds[j] = _KINDS.index(given)
             else:
                 check_member(f"distribution, unless it is among {_KINDS},", given, "score_samples")
                 kinds[j] = _ESTIMATED
-        kinds[categorical_places(self.categorical_features, X)] = _CATEGORICAL
+        kinds[which_categorical(X, self.categorical_features)] = _CATEGORICAL
         return kinds
 
     def _read(self, X: Any, continues: bool, known: list[Array] | None = None) -> _Table:
-        kinds = self._statistics.kinds if continues else self._kinds(X)
+        table = sparse_rows(self, X, continues=False) if sparse.issparse(X) else as_table(X)
+        if continues:
+            check_columns(self, table, reset=False)
+        kinds = self._statistics.kinds if continues else self._kinds(table)
         if sparse.issparse(X):
             if np.any(kinds != _BERNOULLI):
                 raise InputError('X is sparse, which only distribution="bernoulli" takes.')
-            return _Table(sparse_rows(self, X, continues=continues), kinds, [])
-        if not (places := np.flatnonzero(kinds == _CATEGORICAL)).size:
-            return _Table(real_rows(self, X, continues=continues, gaps=True), kinds, [])
-        if continues:
-            check_columns(self, X, reset=False)
-        rows, _, categories = code_table(X, places, known)
-        return _Table(real_rows(self, rows, continues=False, gaps=True), kinds, categories)
+            return _Table(table, kinds, [])
+        categories = categories_of(table, kinds == _CATEGORICAL) if known is None else known
+        return _Table(encoded(table, kinds == _CATEGORICAL, categories), kinds, categories)
 
     def _summarize(self, table: _Table, labels: Labelled) -> _Tallies:
         K, counts = len(labels.classes), np.bincount(labels.codes, labels.weights)

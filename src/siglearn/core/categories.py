@@ -1,130 +1,148 @@
-"""Tables in which some columns are categories: which those are, and their values as codes."""
+"""A table of numbers, categories and gaps, as one array of doubles."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from numbers import Real
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from siglearn.core.errors import InputError
-from siglearn.core.tables import check_table, column_names
+from siglearn.core.tables import LARGEST, check_table, check_values
 from siglearn.core.typing import Array
 
 
-class Coded(NamedTuple):
-    """A table of numbers, and the sorted values that the codes of each categorical column mean."""
-
-    rows: Array
-    places: Array
-    categories: list[Array]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """That of the table."""
-        return self.rows.shape
-
-
-def categorical_places(categorical_features: Any, X: Any) -> Array:
-    """The sorted places of the columns that a list, a mask or ``"from_dtype"`` picks from X."""
-    given = categorical_features
-    if given is None or (isinstance(given, str) and given == "from_dtype"):
-        types = getattr(X, "dtypes", ()) if given and hasattr(X, "columns") else ()
-        return np.flatnonzero([_is_categorical(dtype) for dtype in types])
-    shape = shape_of(X)
-    p, picks = shape[1] if len(shape) == 2 else 0, np.asarray(given)
-    names = [] if (found := column_names(X)) is None else found.tolist()
-    if not p or picks.shape == (0,):  # what is no table is refused when it is read
-        return np.zeros(0, int)
-    if picks.ndim == 1:
-        if picks.dtype.kind == "b" and len(picks) == p:
-            return np.flatnonzero(picks)
-        if picks.dtype.kind in "iu" and picks.min() >= 0 and picks.max() < p:
-            return np.unique(picks).astype(int)
-        if picks.dtype.kind in "UO" and all(name in names for name in picks.tolist()):
-            return np.unique([names.index(name) for name in picks.tolist()])
-    raise InputError(
-        f'categorical_features must be None, "from_dtype", {p} bools, places from 0 to {p - 1} or '
-        f"names of the columns of X, but is {given!r}."
-    )
+def as_table(X: Any) -> Any:
+    """A DataFrame as it is, and anything else as an array of rows, which may hold text."""
+    if sparse.issparse(X):
+        raise InputError("This model takes no sparse X. Pass X.toarray().")
+    if hasattr(X, "columns") and hasattr(X, "dtypes"):
+        return X
+    if np.ma.isMaskedArray(X) and X.dtype.kind in "OSU":
+        X = np.where(np.ma.getmaskarray(X), None, X.data.astype(object))  # type: ignore[call-overload]
+    array = np.asarray(X)
+    if array.dtype.kind in "OSU" and array.ndim == 2:
+        return np.asarray(X, object)  # or the numbers in a list would become text too
+    plain = type(X) is np.ndarray and X.dtype == float and X.ndim == 2 and X.size
+    return X if plain else check_table(X)
 
 
-def shape_of(X: Any) -> tuple[int, ...]:
-    """That of a table, whose columns may be of different types."""
-    return X.shape if hasattr(X, "shape") else np.asarray(X, object).shape
-
-
-def _is_categorical(dtype: Any) -> bool:
-    words = "categor", "enum", "str", "object"
-    return str(dtype).lower().startswith(words)
-
-
-def code_table(X: Any, places: Array, known: Sequence[Array] | None = None) -> Coded:
-    """Replace the values of some columns by their places among the ``known`` ones, or among all.
-
-    A gap becomes NaN, as does a value that is not known. Other columns must be numbers.
-    """
-    if not len(places):
-        return Coded(check_table(X), places, [])
-    if hasattr(X, "iloc"):
-        columns = [X.iloc[:, j].to_numpy() for j in range(X.shape[1])]
-    else:
-        table = X if isinstance(X, np.ndarray) else np.asarray(X, object)
-        if np.ma.isMaskedArray(table):
-            table = np.array(table.tolist(), object)  # with None for what is masked
-        if table.ndim != 2 or table.shape[1] <= places.max():
+def which_categorical(X: Any, wanted: Any) -> Array:
+    """A bool for each column, from the parameter ``categorical_features``."""
+    p = X.shape[1]
+    mask = np.zeros(p, bool)
+    if isinstance(wanted, str) and wanted == "from_dtype":
+        kinds = getattr(X, "dtypes", ())
+        mask[: len(kinds)] = [str(k).lower().startswith(("categor", "enum")) for k in kinds]
+    elif wanted is not None:
+        given, names = np.asarray(wanted), list(getattr(X, "columns", ()))
+        if given.dtype == bool and given.shape == (p,):
+            return given.copy()
+        if given.ndim != 1 or given.dtype == bool:
             raise InputError(
-                f"X must be a table with the categorical column {places.max()}, but has shape "
-                f"{table.shape}."
+                'categorical_features must be "from_dtype", None, a list of columns or '
+                f"{p} bools, but is {wanted!r}."
             )
-        columns = list(table.T)
-    categories = []
-    for k, j in enumerate(places):
-        values, columns[j] = _code_column(columns[j], j, None if known is None else known[k])
-        categories.append(values)
-    for j, column in enumerate(columns):
-        if column.dtype.kind in "OUS":
-            try:
-                columns[j] = np.where(_gaps(column), np.nan, column.astype(object)).astype(float)
-            except (TypeError, ValueError) as error:
+        for item in np.asarray(wanted, object).tolist():
+            place = names.index(item) if isinstance(item, str) and item in names else item
+            if not (isinstance(place, int | np.integer) and -p <= place < p):
                 raise InputError(
-                    f"Column {j} of X must be numbers, or be among categorical_features: {error}."
-                ) from None
-    return Coded(check_table(np.column_stack(columns)), places, categories)
+                    f"categorical_features lists {item!r}, which is not a column of X. It has {p}."
+                )
+            mask[place] = True
+    return mask
 
 
-def _gaps(column: Array) -> Array:
-    """None, and whatever does not equal itself: NaN, and the missing value of pandas."""
-    if column.dtype.kind != "O":
-        return column != column
-    same = [value is not None and value == value for value in column.tolist()]
-    return np.array([flag is not True and flag is not np.True_ for flag in same], bool)
+def categories_of(X: Any, mask: Array) -> list[Array]:
+    """The values of each categorical column, in order."""
+    found = [sorted(set(_distinct(_column(X, j))[0]) - {None}, key=_rank) for j in _places(mask)]
+    return [np.array(c, object if any(isinstance(v, str) for v in c) else None) for c in found]
 
 
-def _code_column(column: Array, j: int, known: Array | None) -> tuple[Array, Array]:
-    seen, codes = ~_gaps(column), np.full(len(column), np.nan)
-    present, words = column[seen], 0
-    if present.dtype.kind in "OU":
-        items = present.tolist()
-        words = sum(isinstance(item, str) for item in items)
-        if 0 < words < len(items):
-            raise InputError(f"The categories in column {j} of X mix text and other values.")
-        present = present.astype(object) if words else np.array(items)
-    if present.ndim != 1 or not (words or present.dtype.kind in "biuf"):
-        raise InputError(f"The categories in column {j} of X must be text or real numbers.")
-    if present.dtype.kind == "f" and np.isinf(present).any():
-        at = int(np.flatnonzero(seen)[np.isinf(present).argmax()])
-        raise InputError(f"X[{at}, {j}] is {column[at]}. A category must be finite.")
-    if known is not None and len(known) and len(present) and (known.dtype == object) != (words > 0):
-        raise InputError(
-            f"Column {j} of X has categories such as {present.tolist()[0]!r}, but those of the "
-            f"fit were such as {known.tolist()[0]!r}."
-        )
-    values = known
-    if values is None:
-        values = np.array(sorted(set(present.tolist())), present.dtype)
-    if values.dtype.kind == "O" or not len(values):
-        index = {value: k for k, value in enumerate(values.tolist())}
-        codes[seen] = [index.get(value, np.nan) for value in present.tolist()]
+def encoded(X: Any, mask: Array, categories: Sequence[Array]) -> Array:
+    """Doubles, with each category's place in its list. An unseen one is NaN, as a gap is."""
+    kinds = X.dtypes if hasattr(X, "columns") else [X.dtype]
+    numeric = all(isinstance(kind, np.dtype) and kind.kind in "biufc" for kind in kinds)
+    if 0 in X.shape or (numeric and not mask.any()):
+        table = _real(X if isinstance(X, np.ndarray) and numeric else check_table(X))
     else:
-        found = np.searchsorted(values, present).clip(max=len(values) - 1)
-        codes[seen] = np.where(values[found] == present, found, np.nan)
-    return values, codes
+        table = np.empty(X.shape)
+        for j in _places(~mask):
+            table[:, j] = _numbers(X, j)
+        for j, known in zip(_places(mask), categories, strict=True):
+            places: dict[Any, float] = {value: k for k, value in enumerate(known.tolist())}
+            places |= {np.inf: np.inf, -np.inf: -np.inf}  # refused below
+            values, codes = _distinct(_column(X, j))
+            _check_alike(j, [v for v in values if v is not None], known.tolist())
+            table[:, j] = np.array([*(places.get(v, np.nan) for v in values), np.nan])[codes]
+    # Numba would compile anew for an array that cannot be written.
+    table = np.require(table, np.float64, ["C", "W", "A", "E"])
+    if np.fmin.reduce(table, None) < -LARGEST or np.fmax.reduce(table, None) > LARGEST:
+        check_values("X", np.where(np.isnan(table), 0, table))
+    return table
+
+
+def _check_alike(j: int, values: list[Any], known: list[Any]) -> None:
+    """Text in place of numbers, or the reverse, would make every category an unseen one."""
+    ours, theirs = ({isinstance(value, str) for value in group} for group in (values, known))
+    if ours and theirs and not ours & theirs:
+        raise InputError(
+            f"Column {j} of X has categories such as {values[0]!r}, but those of the fit were "
+            f"such as {known[0]!r}."
+        )
+
+
+def _places(mask: Array) -> list[int]:
+    return np.flatnonzero(mask).tolist()
+
+
+def _column(X: Any, j: int) -> Any:
+    return X.iloc[:, j] if hasattr(X, "iloc") else X[:, j]
+
+
+def _real(array: Array) -> Array:
+    if array.dtype.kind == "c":
+        raise InputError(
+            "Complex data not supported. Give the real and imaginary parts as columns."
+        )
+    return array
+
+
+def _numbers(X: Any, j: int) -> Array:
+    column = _column(X, j)
+    array = _real(np.asarray(column))
+    if array.dtype == object and hasattr(column, "isna"):
+        array = np.where(np.asarray(column.isna()), np.nan, array)
+    try:
+        if array.dtype.kind not in "mM":
+            return array.astype(float)
+        reason = "It holds times: turn them into numbers."
+    except ValueError as error:
+        reason = f"If it holds categories, list it in categorical_features. ({error})"
+    name = list(X.columns)[j] if hasattr(X, "columns") else j
+    raise InputError(f"Column {name!r} of X is not made of numbers. {reason}")
+
+
+def _distinct(column: Any) -> tuple[list[Any], Array]:
+    """Some labels, and the place of each row's among them. None and the place −1 are gaps."""
+    if hasattr(column, "factorize"):
+        codes, values = column.factorize()
+    elif (array := np.asarray(column)).dtype.kind in "biufc":
+        values, codes = np.unique(array, return_inverse=True)
+    else:
+        seen: dict[Any, int] = {}
+        codes = np.array([seen.setdefault(_label(value), len(seen)) for value in array], int)
+        return list(seen), codes
+    return [_label(value) for value in _real(np.asarray(values)).tolist()], codes
+
+
+def _label(value: Any) -> Any:
+    """A number or a text, which a model file can hold; or None for a gap."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    return (value if value == value else None) if isinstance(value, Real) else str(value)
+
+
+def _rank(label: Any) -> tuple[bool, Any]:
+    return isinstance(label, str), label

@@ -6,13 +6,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from siglearn.core.categories import as_table, categories_of, encoded, which_categorical
 from siglearn.core.classifier import encode_labels, weighted_rows
 from siglearn.core.errors import InputError
 from siglearn.core.estimator import BatchEstimator
 from siglearn.core.tables import check_columns, check_target, check_values
 from siglearn.core.threads import threads
 from siglearn.core.typing import Array
-from siglearn.trees._columns import as_table, categories_of, encoded, which_categorical
 from siglearn.trees._nodes import Trees, checked
 from siglearn.trees._predict import add_outputs
 
