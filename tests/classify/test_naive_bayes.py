@@ -118,7 +118,7 @@ def test_mistakes_about_columns_are_named(X, options, message):
 
 def test_numbers_in_place_of_text_are_refused_and_not_taken_for_unseen():
     model = NaiveBayes("categorical").fit([["1"], ["2"]], [0, 1])
-    with pytest.raises(InputError, match="such as 1.0, but those of the fit were such as '1'"):
+    with pytest.raises(InputError, match=r"such as 1\.0, but those of the fit were such as '1'"):
         model.predict([[1]])
 
 

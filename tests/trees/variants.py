@@ -14,7 +14,7 @@ VARIANTS = {
     "DecisionTreeClassifier": [{}, {"ccp_alpha": "auto", "criterion": "entropy"}],
     "DecisionTreeRegressor": [{}, {"ccp_alpha": "auto", "max_leaf_nodes": 30}],
     "RandomForestClassifier": [FEW | {"oob_score": True}, FEW | {"voting": "hard", "n_jobs": 2}],
-    "RandomForestRegressor": [FEW | {"oob_score": True, "max_features": 2}],
+    "RandomForestRegressor": [FEW | {"oob_score": True, "max_features": 2, "max_depth": 5}],
 }
 
 WEIGHTS = "check_sample_weight_equivalence_on_dense_data"
