@@ -5,6 +5,7 @@ import numpy as np
 from siglearn.core.arrays import aligned_zeros
 from siglearn.core.typing import Array
 from siglearn.trees._bins import Bins
+from siglearn.trees._excerpt import room_for_excerpt
 from siglearn.trees._growth import add_leaves, grow, write
 from siglearn.trees._items import N_CELLS
 from siglearn.trees._nodes import Trees, blank
@@ -47,7 +48,7 @@ class Grower:
         )
         self._spare, self._heap = np.empty(n, np.uint32), np.empty(n_leaves + 1, np.int64)
         self._room, self._features = np.empty(2 * n_leaves, NODE), np.arange(p)
-        self._all = np.arange(n, dtype=np.uint32)
+        self._all, self._excerpt = np.arange(n, dtype=np.uint32), room_for_excerpt(bins, rule)
 
     def grow(
         self,
@@ -67,7 +68,7 @@ class Grower:
         while True:
             self._rows, work = (self._all if rows is None else rows).astype(np.uint32), self._work
             work.state[:], work.features[:], work.gains[:] = (seed, 0), self._features, 0
-            scratch = self._spare, self._room, self._heap, self._flags
+            scratch = self._spare, self._room, self._heap, self._flags, self._excerpt
             if n_nodes := grow(self.bins, target, weight, rule, work, self._rows, *scratch):
                 break
             self._work = work._replace(listed=np.empty(8 * len(work.listed), np.int32))

@@ -7,6 +7,7 @@ import numpy as np
 from siglearn.core.compiled import compiled
 from siglearn.core.typing import Array, Scalar
 from siglearn.trees._bins import Bins, scattered
+from siglearn.trees._excerpt import Excerpt, enter, leave
 from siglearn.trees._nodes import Trees
 from siglearn.trees._scan import INDEX, NEWTON, TIE, VARIANCE, Rule, add_row, put
 from siglearn.trees._search import Work, search
@@ -24,6 +25,7 @@ def grow(
     nodes: Array,
     heap: Array,
     flags: Array,
+    excerpt: Excerpt,
 ) -> int:
     """Grow a tree on the rows, which end up grouped by leaf.
 
@@ -33,6 +35,7 @@ def grow(
     n_nodes, n_searched, n_waiting, free = 1, 0, 0, len(work.items)
     _begin(nodes[0], 0, len(rows), 0)
     small, large = 0, -1
+    whole, copied, n_outside = (bins, target, weight), rows[:0], -1
     while n_nodes + 1 != 2 * rule.max_leaves:
         if block and nodes[small].depth < rule.max_depth:
             # Only the smaller child is counted. The larger is what that leaves of their parent.
@@ -51,6 +54,9 @@ def grow(
                 gain: Scalar = np.int64(np.float32(node.gain).view(np.int32))
                 _push(heap, n_waiting, (gain if rule.max_leaves else index) << 32 | INDEX - index)
                 n_waiting += 1
+        if n_waiting == n_outside:  # the excerpt's subtree is complete
+            leave(excerpt, copied)
+            (bins, target, weight), n_outside = whole, -1
         if not n_waiting:
             break
         n_waiting -= 1
@@ -58,6 +64,10 @@ def grow(
         if not rule.shuffle:
             _credit(node, work.features, work.gains)
         own = rows[node.start : node.stop]
+        if n_outside < 0 and len(own) <= len(excerpt.places) and node.depth + 2 < rule.max_depth:
+            enter(excerpt, own, bins.by_row, target, weight)
+            bins, target, weight = excerpt.bins, excerpt.target, excerpt.weight
+            copied, n_outside = own, n_waiting
         middle = node.start + _split(node, own, spare, bins, work.listed, flags)
         _begin(nodes[n_nodes], node.start, middle, node.depth + 1)
         _begin(nodes[n_nodes + 1], middle, node.stop, node.depth + 1)
