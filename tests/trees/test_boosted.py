@@ -116,6 +116,43 @@ def test_the_absolute_loss_bears_outliers():
     assert scores[1] < 0
 
 
+@pytest.mark.parametrize("outlier", [1e9, 1e37])
+def test_the_size_of_held_out_outliers_does_not_stop_the_absolute_loss(outlier):
+    X, y, _ = noisy_table(0, 6000)
+    spoiled = np.where(np.arange(len(y)) % 50 == 0, outlier, y)
+    model = BoostedTreesRegressor(loss="absolute_error", random_state=0)
+    assert model.fit(X[:3000], spoiled[:3000]).score(X[3000:], y[3000:]) > 0.8
+
+
+@pytest.mark.parametrize("n_classes", [None, 2])
+def test_the_default_penalty_does_not_swamp_small_weights(n_classes):
+    X, y, _ = noisy_table(0, n_classes=n_classes)
+    model = kind_of(n_classes)(n_estimators=10, **ALL_ROWS)
+    expected = answer(model.fit(X, y), X)
+    assert_allclose(answer(model.fit(X, y, np.full(len(y), 1e-6)), X), expected, atol=1e-9)
+
+
+def test_categories_too_rare_to_fill_a_leaf_go_the_same_way():
+    codes = np.r_[np.arange(20), [20] * 10, [21] * 10]
+    y = np.r_[np.arange(20) < 10, [-1] * 10, [5] * 10]
+    model = BoostedTreesRegressor(min_samples_leaf=5, categorical_features=[0], **ONE_TREE)
+    assert_allclose(model.fit(codes[:, None], y).predict(codes[:, None]), np.r_[[0.5] * 20, y[20:]])
+
+
+@pytest.mark.parametrize("n_classes", [None, 2])
+def test_columns_of_many_meaningless_categories_cost_no_more_than_in_scikit_learn(n_classes):
+    X, y, _ = noisy_table(0, 8000, n_classes=n_classes)
+    X = np.c_[np.random.default_rng(1).integers(250, size=(len(y), 3)), X]
+    peer = getattr(ensemble, f"HistGradientBoosting{'Classifier' if n_classes else 'Regressor'}")
+    ours, theirs = (
+        kind(categorical_features=[0, 1, 2], random_state=0)
+        .fit(X[:3000], y[:3000])
+        .score(X[3000:], y[3000:])
+        for kind in (kind_of(n_classes), peer)
+    )
+    assert ours > theirs - 0.01
+
+
 def test_a_rare_class_gets_better_probabilities_than_its_share():
     rng = np.random.default_rng(0)
     y = np.arange(40_000) % 400 == 0

@@ -49,8 +49,10 @@ def test_units_and_offsets_do_not_matter(model, unit, offset):
 @pytest.mark.parametrize("unit", [1e-200, 3, 1e99])
 def test_the_unit_of_the_weights_does_not_matter(model, unit):
     X, y, weight = table_for(model)
+    if penalised := hasattr(model, "alpha"):
+        model.alpha = 0.1
     expected = answer(model.fit(X, y, weight), X)
-    if hasattr(model, "alpha"):
+    if penalised:
         model.alpha *= unit
     assert_allclose(answer(model.fit(X, y, unit * weight), X), expected, atol=1e-9)
 
@@ -112,6 +114,7 @@ def test_a_class_of_one_row_and_a_constant_target_are_fitted(model):
 def test_more_categories_than_a_histogram_has_cells(model):
     codes = np.arange(70_000)
     y, few = codes * 7919 % 11 < 5, {"n_estimators": 2, "validation_fraction": None, "ccp_alpha": 0}
+    few["min_samples_leaf"] = 1  # or boosting would pool them all
     model.set_params(**{k: v for k, v in few.items() if hasattr(model, k)})
     model.set_params(**{"bootstrap": False} if hasattr(model, "bootstrap") else {})
     model.set_params(categorical_features=[0]).fit(codes[:, None], y)

@@ -41,7 +41,7 @@ class BoostedTrees(Additive):
 
     n_estimators: int
     learning_rate: float
-    alpha: float
+    alpha: float | Literal["auto"]
     max_bins: int
     validation_fraction: float | None
     n_iter_no_change: int
@@ -96,10 +96,12 @@ class BoostedTrees(Additive):
         chosen = {
             "max_leaf_nodes": np.clip(n // 125, 8, 31),
             "min_samples_leaf": np.clip(n // 10, 1, 10),
+            # Weights that sum to 1 are no counts, and a fixed penalty would swamp them.
+            "alpha": 0.1 * min(sample.weight.mean() * sample.weight_unit, 1),
         }
         given |= {name: value for name, value in chosen.items() if str(given[name]) == "auto"}
         rule = limits(given, NEWTON, n, p)._replace(
-            alpha=check_number("alpha", self.alpha, "[0, inf)") / sample.weight_unit,
+            alpha=check_number("alpha", given["alpha"], "[0, inf)") / sample.weight_unit,
             min_weight=float(_LEAST_CURVATURE * sample.weight.mean()),
         )
         if not rule.max_leaves:  # histograms are kept for a known number of leaves
@@ -140,8 +142,10 @@ class BoostedTreesClassifier(AdditiveClassifier, BoostedTrees):
     max_depth : int or None
     min_samples_leaf : int, float or "auto"
         The fewest rows in a leaf, or their share. "auto" is a tenth of the rows, but at most 10.
-    alpha : float
-        The penalty on squared leaf values, in the units of ``sample_weight``.
+        The categories that have fewer rows than this in a node all go the same way there.
+    alpha : float or "auto"
+        The penalty on squared leaf values, in the units of ``sample_weight``. "auto" is 0.1, or a
+        tenth of the mean weight if that is less.
     max_features : int, float, "sqrt", "log2" or None
         How many features a node draws.
     max_bins : int
@@ -192,7 +196,7 @@ class BoostedTreesClassifier(AdditiveClassifier, BoostedTrees):
         max_leaf_nodes: int | Literal["auto"] | None = "auto",
         max_depth: int | None = None,
         min_samples_leaf: float | Literal["auto"] = "auto",
-        alpha: float = 0.1,
+        alpha: float | Literal["auto"] = "auto",
         max_features: float | Literal["sqrt", "log2"] | None = None,
         max_bins: int = 255,
         validation_fraction: float | None = 0.1,
@@ -264,7 +268,7 @@ class BoostedTreesRegressor(Regressor, BoostedTrees):
         max_leaf_nodes: int | Literal["auto"] | None = "auto",
         max_depth: int | None = None,
         min_samples_leaf: float | Literal["auto"] = "auto",
-        alpha: float = 0.1,
+        alpha: float | Literal["auto"] = "auto",
         max_features: float | Literal["sqrt", "log2"] | None = None,
         max_bins: int = 255,
         validation_fraction: float | None = 0.1,

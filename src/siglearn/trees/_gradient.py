@@ -13,7 +13,8 @@ from siglearn.trees._model import Sample
 from siglearn.trees._nodes import Trees
 from siglearn.trees._predict import add_outputs
 
-_LEAST_FALL = 1e-6  # of the first held-out loss
+_LEAST_FALL = 1e-6  # of the fall so far. The loss itself may be nearly all one outlier's
+_ROUNDING = 1e-14
 _MOST_STEP = 10.0  # of log-odds. Newton's method overshoots where the curvature vanishes
 
 
@@ -23,6 +24,7 @@ class Round(NamedTuple):
     trees: list[Trees]
     training: float
     held_out: float
+    excess: float  # the held-out loss, less a constant that could drown its changes
 
 
 class Booster:
@@ -52,7 +54,10 @@ class Booster:
                     add_outputs(tree, X, 0, one, 1, False, steps[k])
             scores[:, test] += steps[..., 0]
             losses, slopes, curvatures = self.loss.at(scores)
-            yield Round(trees, losses[train].sum(), losses[test].sum())
+            excess = held_out = losses[test].sum()
+            if isinstance(self.loss, Absolute):
+                excess = self.loss.excess(scores[0, test], self.start, test)
+            yield Round(trees, losses[train].sum(), held_out, excess)
 
     def search(self, folds: list[Array], n_most: int, patience: int) -> tuple[list[Round], Array]:
         """Boost every fold in step, until the held-out loss has stopped falling for some rounds.
@@ -60,14 +65,15 @@ class Booster:
         Gives the first fold's rounds up to the best, and the mean held-out loss of all those made.
         """
         made: list[Round] = []
-        runs, losses = [self.rounds(held) for held in folds], []
+        runs, losses, excesses = [self.rounds(held) for held in folds], [], []
         least, n_best = math.inf, 0
         while len(made) < min(n_most, n_best + patience):
             rounds = [next(run) for run in runs]
             made.append(rounds[0])
             losses.append(sum(each.held_out for each in rounds))
-            if losses[-1] < least - _LEAST_FALL * losses[0]:
-                least, n_best = losses[-1], len(made)
+            excesses.append(now := sum(each.excess for each in rounds))
+            if now < least - _LEAST_FALL * (excesses[0] - now) - _ROUNDING * abs(excesses[0]):
+                least, n_best = now, len(made)
         weight = sum(self.sample.weight[held].sum() for held in folds)
         return made[:n_best], np.array(losses) / weight
 

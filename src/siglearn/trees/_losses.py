@@ -48,6 +48,11 @@ class Absolute(Loss):
         errors = self.target - scores
         return abs(errors[0]) * self.weight, np.sign(errors) * self.weight, self.weight[None]
 
+    def excess(self, scores: Array, start: Array, rows: Array) -> float:
+        """The rows' loss less that of the start. How far out an outlier lies has no part in it."""
+        near = self.target[rows].clip(np.minimum(scores, start), np.maximum(scores, start))
+        return float(((abs(near - scores) - abs(near - start)) * self.weight[rows]).sum())
+
 
 class Log(Loss):
     """−ln P(y). Two classes have one score, their log-odds; more have one each, for a softmax."""

@@ -102,12 +102,15 @@ def search(
         n_orders = (n_slots if n_slots > 2 else 1) if bins.categorical[f] else 1 + has_gaps
         for attempt in range(n_orders):
             order = work.keys[2] if attempt or bins.categorical[f] else keys
+            pool = 0, 0
             if bins.categorical[f]:
                 slot = _slot_of_rank(work.slots[1], n_slots, attempt)
-                _by_response(keys, n, slot, rule.alpha, items, work.keys, scores, work.counts)
+                pool = _by_response(keys, n, slot, rule, items, work.keys, scores, work.counts)
             elif attempt:
                 _gaps_first(keys, n, order)
             score = best_cut(order, n, items, n_slots, rule, work.sums, scores)
+            if pool[1]:
+                score = _best_outside(pool[0], pool[1], scores, n)
             if not score > bar:
                 continue
             slack, at = TIE * abs(score) + noise, 1
@@ -171,35 +174,68 @@ def _by_response(
     keys: Array,
     n: int,
     slot: int,
-    alpha: float,
+    rule: Rule,
     items: Array,
     scratch: Array,
     means: Array,
     counts: Array,
-) -> None:
-    """Put in ``scratch[2]`` the keys, with the categories in order of their mean in one slot."""
+) -> tuple[int, int]:
+    """Put in ``scratch[2]`` the keys, with the categories in order of their mean in one slot.
+
+    Boosting pools the categories that are too rare to fill a leaf: sorted by their own noise, they
+    would outscore every real split. Gives where the pool's keys begin and end, or two zeros.
+    """
     order, groups, n_groups = scratch[2], scratch[3], 0
     low, high, i = np.inf, -np.inf, 0
+    fewest = rule.min_leaf if rule.criterion == NEWTON else 0
+    pool_amount, pool_weight = 0.0, 0.0
     while i < n:
-        groups[n_groups], amount, weight = i, 0.0, alpha
+        groups[n_groups], amount, weight, size = i, 0.0, 0.0, 0.0
         while i < n and keys[i] >> 32 == keys[groups[n_groups]] >> 32:
             item = items[keys[i] & INDEX]
             amount += item.amount * (item.slot == slot)
-            weight += item.weight
+            weight, size = weight + item.weight, size + item.size
             i += 1
-        mean = means[n_groups] = amount / weight if weight > 0 else 0.0
-        low, high, n_groups = min(low, mean), max(high, mean), n_groups + 1
+        if size < fewest:
+            pool_amount, pool_weight = pool_amount + amount, pool_weight + weight
+        means[n_groups] = np.nan if size < fewest else _mean(amount, weight + rule.alpha)
+        n_groups += 1
+    for g in range(n_groups):
+        if np.isnan(means[g]):
+            means[g] = _mean(pool_amount, pool_weight + rule.alpha)
+        low, high = min(low, means[g]), max(high, means[g])
     top: Scalar = np.int64(2**30)
     if high - low > TIE * max(high, -low):
         for g in range(n_groups):
             groups[g] |= int((means[g] - low) / (high - low) * top + 0.5) << 32
         sort_keys(groups, n_groups, top - top, top, scratch[1], counts)
-    place = 0
+    place = begin = end = 0
     for g in range(n_groups):
         i = first = groups[g] & INDEX
+        size = 0.0
         while i < n and keys[i] >> 32 == keys[first] >> 32:
             order[place] = keys[i]
+            size += items[keys[i] & INDEX].size
             i, place = i + 1, place + 1
+        if size < fewest:
+            begin, end = begin if end else place - (i - first), place
+    return begin, end
+
+
+@compiled(inline=True)
+def _mean(amount: float, weight: float) -> float:
+    return amount / weight if weight > 0 else 0.0
+
+
+@compiled(inline=True)
+def _best_outside(begin: int, end: int, scores: Array, n: int) -> float:
+    """Forbid the cuts among the keys from ``begin`` to ``end``, and give the best score left."""
+    best = -np.inf
+    for i in range(1, n):
+        if begin < i < end:
+            scores[i] = -np.inf
+        best = scores[i] if scores[i] > best else best
+    return best
 
 
 @compiled(inline=True)
