@@ -87,6 +87,25 @@ def test_max_samples_sets_the_size_of_a_bag(size):
     assert [tree.tree_.weighted_n_node_samples[0] for tree in model.estimators_] == [30] * 3
 
 
+@pytest.mark.parametrize(("size", "n_draws"), [(1000, 1000), (2.5, 750), (0.105, 31), (1e-9, 1)])
+def test_a_bag_may_outnumber_the_rows_and_a_share_rounds_down(size, n_draws):
+    model = RandomForestRegressor(1, max_samples=size).fit(*noisy_table(0)[:2])
+    assert model.estimators_[0].tree_.weighted_n_node_samples[0] == n_draws
+
+
+@each_kind
+@pytest.mark.parametrize("max_depth", [None, 9])
+def test_growing_subtrees_on_copies_of_their_rows_changes_no_tree(
+    kind, n_classes, max_depth, monkeypatch
+):
+    X, y, weight = mixed_table(0, 40_000, n_classes)
+    model = kind(2, max_depth=max_depth, categorical_features=[2], random_state=0)
+    copied = model.fit(X, y, weight)._trees
+    monkeypatch.setattr("siglearn.trees._excerpt._MOST_ROWS", 0)
+    for ours, expected in zip(copied, model.fit(X, y, weight)._trees, strict=True):
+        assert_array_equal(ours, expected)
+
+
 def test_without_any_draw_every_tree_is_the_single_tree():
     X, y, weight = noisy_table(0)
     forest = RandomForestRegressor(3, bootstrap=False, min_samples_leaf=20).fit(X, y, weight)

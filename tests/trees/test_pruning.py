@@ -28,7 +28,8 @@ def test_the_path_is_scikit_learns(kind, n_classes):
 def test_each_strength_on_the_path_gives_a_smaller_tree_of_the_stated_impurity(kind, n_classes):
     X, y, _ = mixed_table(0, 120, n_classes)
     model, sizes = kind(categorical_features=[2]), []
-    for alpha, impurity in zip(*model.cost_complexity_pruning_path(X, y), strict=True):
+    path = model.cost_complexity_pruning_path(X, y)
+    for alpha, impurity in zip(path["ccp_alphas"], path["impurities"], strict=True):
         sizes.append(model.set_params(ccp_alpha=alpha).fit(X, y).get_n_leaves())
         if n_classes:
             found = 1 - np.mean(np.sum(model.predict_proba(X) ** 2, axis=1))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import entr
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Bunch
 
 from siglearn.core.parameters import check_integer, check_number, check_random_state
 from siglearn.core.regressor import Regressor
@@ -17,7 +18,7 @@ from siglearn.trees._grower import Grower
 from siglearn.trees._model import Sample, TreeModel
 from siglearn.trees._nodes import Trees, generations, importances
 from siglearn.trees._predict import decided, leaves
-from siglearn.trees._pruning import PruningPath, held_out_losses, path, pruned
+from siglearn.trees._pruning import held_out_losses, path, pruned
 from siglearn.trees._rules import rule_of
 from siglearn.trees._scan import ENTROPY, ERROR, GINI, Rule
 from siglearn.trees._structure import Structure, Wording, structure
@@ -57,7 +58,7 @@ class DecisionTree(TreeModel):
 
     def cost_complexity_pruning_path(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> PruningPath:
+    ) -> Bunch:
         """Each ``ccp_alpha`` that prunes a full tree further, and its leaves' impurity then.
 
         The model does not change. The result has the fields ``ccp_alphas`` and ``impurities``.
@@ -66,7 +67,8 @@ class DecisionTree(TreeModel):
         rule, rng = self._rule(sample), check_random_state(self.random_state)
         grower = Grower(ranked(sample.X, sample.categorical), rule, sample.n_classes)
         found = path(grower.grow(sample.target, sample.weight, rng), _impurity(sample, rule))
-        return PruningPath(*(values * sample.target_unit**2 for values in found))
+        unit = sample.target_unit**2
+        return Bunch(ccp_alphas=found.ccp_alphas * unit, impurities=found.impurities * unit)
 
     def apply(self, X: Any) -> Array:
         """The node of ``tree_`` that each row ends in."""

@@ -3,6 +3,7 @@
 import threading
 import warnings
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -32,7 +33,7 @@ from siglearn.trees._model import Sample, TreeModel
 from siglearn.trees._nodes import Trees, commonest, importances, joined, member
 from siglearn.trees._predict import add_outputs, leaves
 from siglearn.trees._pruning import pruned
-from siglearn.trees._rules import n_of, rule_of
+from siglearn.trees._rules import rule_of
 
 Grown = tuple[Trees, Array, Array]
 """A tree, the rows that it left out of its bag, and what it says of them."""
@@ -98,7 +99,10 @@ class Forest(TreeModel):
         """The size of a bag, or 0 if every tree gets the rows as they are."""
         scored, size = check_flag("oob_score", self.oob_score), self.max_samples
         if check_flag("bootstrap", self.bootstrap):
-            return n_rows if size is None else n_of("max_samples", size, n_rows)
+            if isinstance(size, Integral):
+                return check_integer("max_samples", size)
+            share = 1 if size is None else check_number("max_samples", size, "(0, 1e6]")
+            return max(int(share * n_rows), 1)
         if scored or size is not None:
             raise InputError(f"{'oob_score' if scored else 'max_samples'} needs bootstrap=True.")
         return 0
@@ -161,9 +165,9 @@ class Forest(TreeModel):
 
 def _bag(n: int, n_draws: int, chances: Array | None, rng: np.random.Generator) -> Array:
     """How often each row is drawn."""
-    if chances is None:
+    if chances is None and n_draws <= n:
         return np.bincount(rng.integers(n, size=n_draws), minlength=n).astype(float)
-    return rng.multinomial(n_draws, chances).astype(float)
+    return rng.multinomial(n_draws, np.full(n, 1 / n) if chances is None else chances).astype(float)
 
 
 class RandomForestClassifier(ClassifierMixin, Forest):
