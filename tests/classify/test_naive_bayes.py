@@ -162,3 +162,13 @@ def test_constant_and_copied_columns_do_not_hide_a_rare_class_from_bayes_rule():
     model = BayesClassifier().fit(wide, y)
     assert model.columns_.tolist() == [8, 9]
     assert_allclose(model.predict_proba(wide), BayesClassifier().fit(X, y).predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("values", "types"),
+    [([0.1, 0.3], ["f8", "f4"]), (["2020-01-01", "2020-01-02"], ["M8[ns]", "M8[s]"])],
+)
+def test_a_category_is_the_same_in_another_precision(values, types):
+    frames = [pd.DataFrame({"key": np.array(values, dtype)}) for dtype in types]
+    for seen, asked in frames, frames[::-1]:
+        assert NaiveBayes("categorical").fit(seen, [0, 1]).predict(asked).tolist() == [0, 1]

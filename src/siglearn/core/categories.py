@@ -71,15 +71,22 @@ def encoded(X: Any, mask: Array, categories: Sequence[Array]) -> Array:
             table[:, j] = _numbers(X, j)
         for j, known in zip(_places(mask), categories, strict=True):
             places: dict[Any, float] = {value: k for k, value in enumerate(known.tolist())}
+            singles = {_single(value): k for value, k in places.items()}
             places |= {np.inf: np.inf, -np.inf: -np.inf}  # refused below
             values, codes = _distinct(_column(X, j))
             _check_alike(j, [v for v in values if v is not None], known.tolist())
-            table[:, j] = np.array([*(places.get(v, np.nan) for v in values), np.nan])[codes]
+            found = [places.get(v, singles.get(_single(v), np.nan)) for v in values]
+            table[:, j] = np.array([*found, np.nan])[codes]
     # Numba would compile anew for an array that cannot be written.
     table = np.require(table, np.float64, ["C", "W", "A", "E"])
     if np.fmin.reduce(table, None) < -LARGEST or np.fmax.reduce(table, None) > LARGEST:
         check_values("X", np.where(np.isnan(table), 0, table))
     return table
+
+
+def _single(label: Any) -> Any:
+    """A fraction in single precision, so that 0.1 is one category in either."""
+    return float(np.float32(label)) if isinstance(label, float) and 0 < label % 1 < 1 else label
 
 
 def _check_alike(j: int, values: list[Any], known: list[Any]) -> None:
@@ -127,13 +134,16 @@ def _distinct(column: Any) -> tuple[list[Any], Array]:
     """Some labels, and the place of each row's among them. None and the place −1 are gaps."""
     if hasattr(column, "factorize"):
         codes, values = column.factorize()
-    elif (array := np.asarray(column)).dtype.kind in "biufc":
+    elif (array := np.asarray(column)).dtype.kind in "biufcmM":
         values, codes = np.unique(array, return_inverse=True)
     else:
         seen: dict[Any, int] = {}
         codes = np.array([seen.setdefault(_label(value), len(seen)) for value in array], int)
         return list(seen), codes
-    return [_label(value) for value in _real(np.asarray(values)).tolist()], codes
+    values = _real(np.asarray(values))
+    if values.dtype.kind in "mM":  # in any other unit they would be spelled otherwise
+        values = values.astype(f"{values.dtype.kind}8[us]")
+    return [_label(value) for value in values.tolist()], codes
 
 
 def _label(value: Any) -> Any:

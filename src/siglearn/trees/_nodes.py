@@ -115,7 +115,7 @@ def checked(trees: Trees, n_features: int, n_outputs: int) -> Trees:
 
 def importances(trees: Trees, n_features: int, scales: Array | None = None) -> Array:
     """Each feature's share of the gain; with ``scales``, each tree counts that much in all."""
-    gain = trees.gain
+    gain = trees.gain / (trees.gain.max(initial=0) or 1)  # or a tiny total's inverse overflows
     if scales is not None:
         totals = np.add.reduceat(gain, trees.roots[:-1])
         gain = gain * (scales / np.where(totals > 0, totals, 1)).repeat(np.diff(trees.roots))
