@@ -70,7 +70,8 @@ def _race_medoids(K: int, data: Array, metric: str) -> Row:
 
     def theirs() -> None:
         D = data if metric == "precomputed" else pairwise_distances(data)
-        losses[1].append(fasterpam(D, K, random_state=len(losses[1]), n_cpu=1).loss)
+        # It reads by columns, so the transpose of the symmetric matrix is some five times faster.
+        losses[1].append(fasterpam(D.T, K, random_state=len(losses[1]), n_cpu=1).loss)
 
     a, b = time_in_turns({"ours": ours, "theirs": theirs}, _N_SEEDS).values()
     if (ratio := sum(losses[0]) / sum(losses[1])) > 1.003:

@@ -257,7 +257,7 @@ class KMedoids(Clusterer):
         rng: np.random.Generator,
     ) -> Iterator[_Found]:
         n, K = len(kept), self.n_clusters
-        check_memory(24 * n * K, f"Comparing {n:,} rows with {K:,} medoids", "Lower n_clusters.")
+        check_memory(32 * n * K, f"Comparing {n:,} rows with {K:,} medoids", "Lower n_clusters.")
         if self._takes_tables:
             check_memory(8 * n * n, f"The table of {n:,} rows", "Lower max_samples.")
             D = as_rows(among(rows[kept], self.metric))

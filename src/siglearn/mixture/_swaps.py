@@ -54,11 +54,24 @@ class Swapper:
         self._D, self._weights = D, weights
         # Rows are read far faster than columns, and stand for them until that proves wrong.
         self._columns = D
+        self._held, self._near = np.empty(0, np.int64), np.empty((len(D), 0))
+
+    def _standing(self, medoids: Array) -> Standing:
+        """Assign every row, reading from D only the columns of medoids that are new."""
+        if len(medoids) != len(self._held):
+            self._held, self._near = (
+                np.full(len(medoids), -1),
+                np.empty((len(self._D), len(medoids))),
+            )
+        _read_columns(self._D, medoids, np.flatnonzero(medoids != self._held), self._near)
+        self._held = medoids.copy()
+        near = Standing.of(self._near, self._weights, np.arange(len(medoids)))
+        return near._replace(medoids=medoids)
 
     def pilot(self, medoids: Array, rng: np.random.Generator) -> Standing:
         """Swap among a sample of the rows."""
         size = min(max(len(self._D) // 40, 4 * len(medoids)), len(self._D))
-        start = Standing.of(self._D, self._weights, medoids)
+        start = self._standing(medoids)
         return self._swapped(start, rng.choice(len(self._D), size, replace=False), 1)
 
     def finish(self, now: Standing, monitor: Monitor) -> Standing:
@@ -91,7 +104,7 @@ class Swapper:
             return now
         medoids, least_gain = now.medoids.copy(), _ROUNDING * now.loss / 2
         _swap(self._columns, self._weights, medoids, candidates, n_sweeps, least_gain)
-        after = Standing.of(self._D, self._weights, medoids)
+        after = self._standing(medoids)
         if after.loss < now.loss:
             return after
         if sure and self._columns is self._D:
@@ -125,12 +138,34 @@ def _shortlist(ledger: Array, loss: float) -> Array:
 
     A swap changes what the next is worth, so a near miss often helps by the time it is tried.
     """
-    changes = ledger[:-1] + ledger[-1]
+    picks = np.unique(_least(ledger, min(max(4, 80 // (len(ledger) - 1)), ledger.shape[1])))
+    changes = (ledger[:-1, picks] + ledger[-1, picks]).min(axis=0)
     if not changes.min() < -_ROUNDING * loss:
         return np.empty(0, np.int64)
-    size = min(max(4, 80 // len(changes)), changes.shape[1])
-    picks = np.unique(np.argpartition(changes, size - 1, axis=1)[:, :size])
-    return picks[changes[:, picks].min(axis=0).argsort(kind="stable")]
+    return picks[changes.argsort(kind="stable")]
+
+
+@compiled
+def _least(ledger: Array, size: int) -> Array:
+    """For each medoid, so many candidates whose swap changes the loss least, by insertion."""
+    picks, values = np.zeros((len(ledger) - 1, size), np.int64), np.empty(size)
+    for k in range(len(picks)):
+        values[:] = np.inf
+        for c in range(ledger.shape[1]):
+            change, at = ledger[k, c] + ledger[-1, c], size - 1
+            if change < values[at]:
+                while at and change < values[at - 1]:
+                    values[at], picks[k, at] = values[at - 1], picks[k, at - 1]
+                    at -= 1
+                values[at], picks[k, at] = change, c
+    return picks
+
+
+@compiled(allocates=False)
+def _read_columns(D: Array, medoids: Array, places: Array, near: Array) -> None:
+    for i in range(len(D)):
+        for k in places:
+            near[i, k] = D[i, medoids[k]]
 
 
 @compiled
