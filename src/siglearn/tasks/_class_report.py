@@ -68,7 +68,7 @@ def calibration(
     frame = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02), "xlabel": claim}
     _finish(ax, [], [], frame | {"ylabel": "Share that came true"})
     if len(claims) > 1:
-        names = [literal(name[:60]) for name in claims]
+        names = [literal(name[:72]) for name in claims]
         figure.legend(lines, names, loc="outside upper left", frameon=False, fontsize=9)
     _finish(counts, [], [], {"xlabel": claim, "ylabel": "Rows"})
     caption = (

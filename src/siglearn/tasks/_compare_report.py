@@ -54,7 +54,7 @@ def _ranking(result: CompareResult) -> Section:
         ax.plot(scores.mean(), place, "|", color=color, markersize=16, markeredgewidth=3)
         times.plot(model.fit_seconds or 0, place, "o", color=color)
     ax.axvline(result.baseline_score, color=COLORS[1], linestyle="--", linewidth=1)
-    ax.set_yticks(range(len(models)), [literal(model.name[:60]) for model in models], size=9)
+    ax.set_yticks(range(len(models)), [literal(model.name[:72]) for model in models], size=9)
     ax.set(xlabel=TITLES[result.metric], ylim=(len(models) - 0.5, -0.5))
     times.set(xlabel="seconds a fit", xscale="log")
     times.tick_params(which="minor", labelbottom=False)
@@ -65,5 +65,4 @@ def _ranking(result: CompareResult) -> Section:
         "winner and the runners-up that the folds cannot tell from it: of those, prefer the "
         "simplest or the fastest. ± is the deviation between folds."
     )
-    table = [[*(c.replace(" ", "\N{NBSP}") for c in row), name] for *row, name in result._ranking()]
-    return Section("Ranking", caption, figure, table)
+    return Section("Ranking", caption, figure, result._ranking())
