@@ -59,10 +59,10 @@ def test_a_classifier_from_the_shell_is_the_one_from_python(run, settings, kerne
 
 def test_probabilities_and_both_reports_of_a_classifier():
     fit("SVC", frame := rings(), parameters={"probability": True}, report="r.html")
-    assert headings() == ["Fit", "Learning curve"]
+    assert headings() == ["Confusions", "Calibration", "Learning curve"]
     frame.loc[3, "a"] = None
     found = answers(frame, report="r.html")
-    assert "Truly middle" in Path("r.html").read_text(encoding="utf-8")
+    assert headings() == ["Confusions", "Calibration"]
     assert list(found)[1:] == [f"probability_{label}" for label in ("inner", "middle", "outer")]
     assert found.loc[3].isna().all()
     assert_allclose(found.drop(3).iloc[:, 1:].sum(axis=1), 1)
