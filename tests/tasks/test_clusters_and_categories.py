@@ -127,3 +127,10 @@ def test_centres_are_printed_with_the_digits_that_tell_them_apart():
     frame = pd.DataFrame({"clock": 1e9 + np.arange(40) % 2, "level": 0.3 * (np.arange(40) % 2)})
     lines = fit("KMeans", frame, parameters={"n_clusters": 2}).summary()["Clusters"].splitlines()
     assert [line.split()[2:] for line in lines[1:]] == [["1000000000", "0"], ["1000000001", "0.3"]]
+
+
+@pytest.mark.parametrize("n_columns", [2, 9])
+def test_a_report_says_when_its_table_of_centres_is_cut(n_columns):
+    frame = pd.DataFrame(np.random.default_rng(0).random((40, n_columns))).add_prefix("x")
+    fit("KMeans", frame, parameters={"n_clusters": 2}, report="r.html")
+    assert ("There are more" in Path("r.html").read_text("utf-8")) == (n_columns == 9)

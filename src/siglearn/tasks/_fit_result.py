@@ -131,10 +131,13 @@ class FitResult:
             for k, one in enumerate(shown)
         ]
 
-    def _clusters(self) -> str:
+    def _clusters_are_cut(self) -> bool:
         width = len(self.clusters[0]["center"])
-        cut = len(self.clusters) > _SHOWN_CLUSTERS or width > _SHOWN_COLUMNS
-        return aligned(self._cluster_table()) + "\nand more, which --json lists" * cut
+        return len(self.clusters) > _SHOWN_CLUSTERS or width > _SHOWN_COLUMNS
+
+    def _clusters(self) -> str:
+        more = "\nand more, which --json lists" * self._clusters_are_cut()
+        return aligned(self._cluster_table()) + more
 
 
 def aligned(table: list[list[str]]) -> str:

@@ -37,7 +37,8 @@ def render_fit(
     in_time = bool(fitted.lags or fitted._runner().takes_signals)
     if is_clusterer(fitted.model):
         sections = cluster_sections(fitted, X, "This is the saved model.")
-        sections.append(Section("Centres", "", None, result._cluster_table()))
+        caption = "There are more, which --json lists." * result._clusters_are_cut()
+        sections.append(Section("Centres", caption, None, result._cluster_table()))
         sections += [count_section(search)] if search else []
     elif held_out is None:
         which = "These are the rows that were fitted, so new rows will do worse."
