@@ -11,7 +11,14 @@ from siglearn.core.classifier import Classifier
 from siglearn.core.errors import InputError
 from siglearn.core.estimator import BatchEstimator
 from siglearn.core.probabilities import as_probabilities
-from siglearn.core.tables import LARGEST, check_columns, check_rows, check_table, check_values
+from siglearn.core.tables import (
+    LARGEST,
+    check_columns,
+    check_real,
+    check_rows,
+    check_table,
+    check_values,
+)
 from siglearn.core.typing import Array
 
 
@@ -84,12 +91,7 @@ def real_rows(model: BatchEstimator, X: Any, *, continues: bool, gaps: bool = Fa
         check_values("X", np.where(np.isnan(rows), 0, rows) if np.isnan(rows.min()) else rows)
     else:
         rows = check_rows(model, X, continues=continues)
-    if rows.dtype.kind == "c":
-        raise InputError(
-            f"Complex data not supported by {type(model).__name__}. Give the real and imaginary "
-            "parts of X as columns."
-        )
-    return rows
+    return check_real(rows)
 
 
 def sparse_rows(model: BatchEstimator, X: Any, *, continues: bool) -> Any:

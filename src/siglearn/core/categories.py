@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from siglearn.core.errors import InputError
-from siglearn.core.tables import LARGEST, check_table, check_values
+from siglearn.core.tables import LARGEST, check_real, check_table, check_values
 from siglearn.core.typing import Array
 
 
@@ -64,7 +64,7 @@ def encoded(X: Any, mask: Array, categories: Sequence[Array]) -> Array:
     kinds = X.dtypes if hasattr(X, "columns") else [X.dtype]
     numeric = all(isinstance(kind, np.dtype) and kind.kind in "biufc" for kind in kinds)
     if 0 in X.shape or (numeric and not mask.any()):
-        table = _real(X if isinstance(X, np.ndarray) and numeric else check_table(X))
+        table = check_real(X if isinstance(X, np.ndarray) and numeric else check_table(X))
     else:
         table = np.empty(X.shape)
         for j in _places(~mask):
@@ -107,17 +107,9 @@ def _column(X: Any, j: int) -> Any:
     return X.iloc[:, j] if hasattr(X, "iloc") else X[:, j]
 
 
-def _real(array: Array) -> Array:
-    if array.dtype.kind == "c":
-        raise InputError(
-            "Complex data not supported. Give the real and imaginary parts as columns."
-        )
-    return array
-
-
 def _numbers(X: Any, j: int) -> Array:
     column = _column(X, j)
-    array = _real(np.asarray(column))
+    array = check_real(np.asarray(column))
     if array.dtype == object and hasattr(column, "isna"):
         array = np.where(np.asarray(column.isna()), np.nan, array)
     try:
@@ -140,7 +132,7 @@ def _distinct(column: Any) -> tuple[list[Any], Array]:
         seen: dict[Any, int] = {}
         codes = np.array([seen.setdefault(_label(value), len(seen)) for value in array], int)
         return list(seen), codes
-    values = _real(np.asarray(values))
+    values = check_real(np.asarray(values))
     if values.dtype.kind in "mM":  # in any other unit they would be spelled otherwise
         values = values.astype(f"{values.dtype.kind}8[us]")
     return [_label(value) for value in values.tolist()], codes

@@ -45,6 +45,15 @@ def check_rows(estimator: BaseEstimator, X: Any, *, continues: bool) -> Array:
     return check_values("X", array)
 
 
+def check_real(rows: Array) -> Array:
+    """Refuse a complex table, in the words that scikit-learn's checks expect."""
+    if rows.dtype.kind == "c":
+        raise InputError(
+            "Complex data not supported in X. Give its real and imaginary parts as columns."
+        )
+    return rows
+
+
 def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array | None:
     """Require one non-negative weight for each row, or one for all."""
     if sample_weight is None:

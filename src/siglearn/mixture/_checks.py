@@ -5,16 +5,13 @@ from typing import Any
 import numpy as np
 
 from siglearn.core.errors import InputError
-from siglearn.core.tables import check_rows, check_weights
+from siglearn.core.tables import check_real, check_rows, check_weights
 from siglearn.core.typing import Array
 
 
 def real_rows(model: Any, X: Any, *, continues: bool) -> Array:
     """As `check_rows`, in real double precision."""
-    rows = check_rows(model, X, continues=continues)
-    if rows.dtype.kind == "c":
-        raise InputError("Complex data not supported in X. Stack its real and imaginary parts.")
-    return np.ascontiguousarray(rows, np.float64)
+    return np.ascontiguousarray(check_real(check_rows(model, X, continues=continues)), np.float64)
 
 
 def some_weights(sample_weight: Any, n_rows: int) -> Array | None:

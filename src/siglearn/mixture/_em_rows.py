@@ -15,7 +15,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_array
 
 from siglearn.core.errors import InputError
-from siglearn.core.tables import LARGEST, check_columns, check_table
+from siglearn.core.tables import LARGEST, check_columns, check_real, check_table
 from siglearn.core.threads import threads
 from siglearn.core.typing import Array
 
@@ -99,8 +99,7 @@ def real_table(model: Any, X: Any, *, continues: bool, takes_sparse: bool = Fals
         table = check_array(X, dtype=None, input_name="X")
     else:
         table = check_table(X)
-    if table.dtype.kind == "c":
-        raise InputError("Complex data not supported in X. Stack its real and imaginary parts.")
+    check_real(table)
     if continues and not hasattr(X, "columns"):
         check_columns(model, table, reset=False)
     advice = f"Values must be finite, and at most {LARGEST:g} in magnitude."

@@ -17,7 +17,7 @@ from siglearn.core.parameters import (
     check_number,
     check_random_state,
 )
-from siglearn.core.tables import check_rows, check_weights
+from siglearn.core.tables import check_real, check_rows, check_weights
 from siglearn.core.threads import threads
 from siglearn.core.typing import Array, Seed
 from siglearn.mixture._checks import check_stored, real_rows
@@ -69,9 +69,7 @@ class ExpertMixture(BatchEstimator):
         """Of each y under each expert, of shape (K, n)."""
 
     def _inputs(self, X: Any) -> Array:
-        if (rows := check_rows(self, X, continues=False)).dtype.kind == "c":
-            raise InputError("Complex data not supported in X. Stack its real and imaginary parts.")
-        return rows
+        return check_real(check_rows(self, X, continues=False))
 
     def _fit(
         self, X: Any, rows: Array, y: Array, weights: Array | None, width: int, **extras: Any

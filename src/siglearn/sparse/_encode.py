@@ -10,6 +10,7 @@ from siglearn.core.arrays import as_doubles
 from siglearn.core.errors import InputError
 from siglearn.core.iteration import ConvergenceWarning
 from siglearn.core.parameters import check_integer, check_memory, check_number
+from siglearn.core.threads import threads
 from siglearn.core.typing import Array
 from siglearn.sparse._encode_loop import pursue
 
@@ -86,13 +87,6 @@ def sparse_encode(
             stacklevel=2,
         )
     return codes if signals.ndim == 2 else codes[0]
-
-
-def threads(n_jobs: int | None) -> joblib.Parallel:
-    """A pool of threads that yields results in the order of its tasks."""
-    if n_jobs is not None and check_integer("n_jobs", n_jobs, minimum=-(2**16)) == 0:
-        raise InputError("n_jobs must be a number of threads, -1 for all cores, or None, but is 0.")
-    return joblib.Parallel(n_jobs, require="sharedmem", return_as="generator")
 
 
 class Encoder:

@@ -11,9 +11,10 @@ from scipy import ndimage
 from siglearn.core.arrays import as_doubles, as_floats
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_integer, check_memory, check_number
+from siglearn.core.threads import threads
 from siglearn.core.typing import Array
 from siglearn.operators._transforms import transform_operator
-from siglearn.sparse._encode import Encoder, threads
+from siglearn.sparse._encode import Encoder
 from siglearn.sparse._image_noise import colour_basis, estimate_noise
 from siglearn.sparse._inpainting import fill_smoothly, inpaint
 

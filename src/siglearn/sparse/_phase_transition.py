@@ -15,10 +15,10 @@ from siglearn.core.arrays import as_doubles, refuse_first
 from siglearn.core.errors import DivergenceError, InputError, RankWarning
 from siglearn.core.linear_map import length
 from siglearn.core.parameters import check_choice, check_integer, check_number, check_random_state
+from siglearn.core.threads import threads
 from siglearn.core.typing import Array, Seed
 from siglearn.operators import sensing_operator
 from siglearn.sparse._basis_pursuit import BasisPursuit
-from siglearn.sparse._encode import threads
 from siglearn.sparse._l1_boundary import l1_boundary
 
 _ENSEMBLES = ("gaussian", "sign", "ternary", "sphere", "orthonormal", "dft", "dct", "toeplitz")

@@ -12,7 +12,7 @@ from scipy.special import gammaln
 from siglearn.core.arrays import as_doubles
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_integer, check_number, check_random_state
-from siglearn.core.tables import check_rows, check_weights
+from siglearn.core.tables import check_real, check_rows, check_weights
 from siglearn.core.typing import Array, Seed
 from siglearn.stats._conjugate import ConjugateFamily
 from siglearn.stats._covariance import as_covariance, cholesky, log_determinant
@@ -181,8 +181,7 @@ class NormalInverseWishart(ConjugateFamily):
         if single and not hasattr(X, "columns") and np.asarray(X).ndim == 1:
             X = np.asanyarray(X)[:, None]
         rows = check_rows(self, X, continues=continues)
-        if rows.dtype.kind == "c":
-            raise InputError("Complex data not supported in X. Stack its real and imaginary parts.")
+        check_real(rows)
         return rows
 
     def _summarize(self, X: Any, sample_weight: ArrayLike | None, continues: bool) -> Summary:

@@ -7,8 +7,8 @@ import joblib
 import numpy as np
 
 from siglearn.core.progress import Progress
+from siglearn.core.threads import threads
 from siglearn.core.typing import Array
-from siglearn.sparse._encode import threads
 from siglearn.sparse._image_noise import colour_basis, unclip
 from siglearn.sparse._inpainting import fill_smoothly, inpaint
 from siglearn.tasks._restore_blur import deblur
