@@ -101,6 +101,7 @@ def test_any_classifier_with_probabilities_can_take_a_loss(estimator):
     (X, y), loss = blobs(), np.random.default_rng(0).uniform(0, 3, (3, 3))
     model = MinimumRiskClassifier(estimator, loss=loss).fit(X, y, np.linspace(1, 2, len(y)))
     shares = model.estimator_.predict_proba(X)
+    assert_allclose(model.risks(X), shares @ loss)
     best = [min(range(3), key=lambda i, p=p: p @ loss[:, i]) for p in shares]
     assert model.predict(X).tolist() == ["abc"[i] for i in best]
 

@@ -197,6 +197,7 @@ def test_fishers_criteria_on_iris_survive_the_projection():
     model = FisherDiscriminant().fit(X, y)
     assert_allclose(model.eigenvalues_, [32.191929, 0.285391], atol=1e-6)
     assert_allclose([model.j1_, model.j2_, model.j3_], [7.630352, 42.664608, 32.477320], atol=1e-6)
+    assert_allclose(model.between_scatter_, np.cov(model.means_.T, ddof=0))
     assert_allclose(model.mixture_scatter_, np.cov(X.T, ddof=0))
     assert_allclose(
         model.components_ @ model.within_scatter_ @ model.components_.T, np.eye(2), atol=1e-12

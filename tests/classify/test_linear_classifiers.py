@@ -175,3 +175,8 @@ def test_sparse_rows_too_many_to_make_dense_are_fitted_and_found_separable(link)
     assert LogisticRegression(link=link).fit(X, y).score(X, y) == 1
     with pytest.warns(ConvergenceWarning, match="separable"):
         assert np.isfinite(LogisticRegression(C=np.inf, link=link).fit(X, y).coef_).all()
+
+
+def test_the_perceptrons_step_only_scales_its_weights():
+    model = Perceptron(eta0=0.25).fit(*AND)
+    assert (*model.coef_[0], *model.intercept_) == (0.75, 0.5, -1)

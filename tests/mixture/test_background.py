@@ -130,3 +130,24 @@ def test_a_bad_chunk_is_named_and_changes_nothing(X, options, message):
     with pytest.raises(siglearn.InputError, match=message):
         model.set_params(**options).process(X)
     np.testing.assert_equal(model._export_state(), before._export_state())
+
+
+@pytest.mark.parametrize("threshold", [2, 4])
+def test_the_threshold_counts_deviations_of_the_background(threshold):
+    frames = np.resize([96, 104], (6, 6, 2000)).T  # a deviation of 4, and every frame matches
+    model = BackgroundSubtractor(1, forgetting=0.999, threshold=threshold, value_range=255)
+    model.fit(frames)
+    near, far = (np.full((1, 6, 6), 100 + share * 4 * threshold) for share in (0.8, 1.2))
+    assert not model.predict(near).any()
+    assert model.predict(far).all()
+
+
+@pytest.mark.parametrize(("share", "is_foreground"), [(0.6, True), (0.9, False)])
+def test_a_level_seen_a_fifth_of_the_time_is_background_only_for_a_larger_share(
+    share, is_foreground
+):
+    levels = np.where(np.arange(1000) % 5 == 2, 200, 50)[:, None, None]
+    frames = levels + np.random.default_rng(0).normal(0, 1, (1000, 6, 6))
+    model = BackgroundSubtractor(background_share=share, value_range=255).fit(frames)
+    assert not model.predict(np.full((1, 6, 6), 50)).any()
+    assert np.all(model.predict(np.full((1, 6, 6), 200)) == is_foreground)

@@ -173,3 +173,24 @@ def test_a_newton_step_cannot_overshoot_far():
     X, y = np.arange(1000)[:, None], np.arange(1000) < 10
     model = BoostedTreesClassifier(**ONE_TREE).fit(X, y)
     assert model.decision_function([[0]]) == pytest.approx(np.log(10 / 990) + 10)  # not + 100
+
+
+@pytest.mark.parametrize("kind", [BoostedTreesClassifier, BoostedTreesRegressor])
+def test_more_patience_outlasts_a_stall_in_the_held_out_loss(kind):
+    rng, rounds = np.random.default_rng(0), []
+    for seed in range(4):
+        X = rng.standard_normal((2500, 4))
+        y = 1.0 * (X[:, 0] * X[:, 1] + rng.standard_normal(2500) > 0)
+        models = (kind(n_iter_no_change=n, random_state=seed).fit(X, y) for n in (1, 40))
+        rounds.append([model.n_iter_ for model in models])
+    hasty, patient = np.transpose(rounds)
+    assert np.all(hasty <= patient)
+    assert hasty.sum() < patient.sum()
+
+
+def test_each_staged_score_is_that_of_a_shorter_fit():
+    X = np.random.default_rng(0).standard_normal((200, 3))
+    y = X[:, 0] * X[:, 1] > 0
+    models = [BoostedTreesClassifier(n_estimators=n, **ALL_ROWS).fit(X, y) for n in (1, 2, 3)]
+    expected = [model.decision_function(X) for model in models]
+    assert_allclose(list(models[-1].staged_decision_function(X)), expected, atol=1e-12)
