@@ -1,4 +1,5 @@
 from . import adaptive as adaptive
+from . import bayes as bayes
 from . import classify as classify
 from . import convex as convex
 from . import datasets as datasets

@@ -16,6 +16,7 @@ from sklearn.utils import get_tags
 from siglearn.adaptive import APA, LMS, NLMS, RLS, DiffusionFilter
 from siglearn.adaptive._kernel_filter import KernelFilter
 from siglearn.adaptive._online_learner import OnlineLearner
+from siglearn.bayes import BayesianChangePoint
 from siglearn.convex import Ball, HuberLoss, L1Penalty, LogisticLoss
 from siglearn.convex._function import Function
 from siglearn.convex._set import ConvexSet
@@ -36,6 +37,7 @@ from siglearn.statespace import (
     SwitchingKalmanFilter,
 )
 from siglearn.stats._conjugate import ConjugateFamily, UnivariateFamily
+from tests.bayes import variants as bayesian
 from tests.classify import variants as classifiers
 from tests.mixture import cluster_variants as clusterers
 from tests.mixture import variants as mixtures
@@ -157,7 +159,7 @@ VARIANTS = {
         {"form": "lattice"},
     ],
 }
-PACKAGES = classifiers, clusterers, mixtures, samplers, trees
+PACKAGES = bayesian, classifiers, clusterers, mixtures, samplers, trees
 for package in PACKAGES:
     VARIANTS |= package.VARIANTS
 
@@ -207,7 +209,7 @@ def for_each(kind=object, where=lambda model: True):
 def is_batch(model):
     """Whether it is fitted to rows that each stand by themselves, or to one plain signal."""
     return isinstance(model, BatchEstimator) and not isinstance(
-        model, SequenceModel | HMMClassifier | LinearChainCRF | BackgroundSubtractor
+        model, SequenceModel | HMMClassifier | LinearChainCRF | BackgroundSubtractor | BayesianChangePoint
     )
 
 
@@ -238,6 +240,8 @@ def has_units(model):
     unnormalised = isinstance(model, LMS) and p["transform"] is None
     if isinstance(model, KernelFilter):
         return True  # a stream cannot look ahead to set the kernel's width
+    if package_of(model) == "bayes":
+        return bayesian.has_units(model)
     if isinstance(model, KernelModel):
         # A kernel's width follows the data, and a quadratic penalty scales as the loss does.
         absolute = isinstance(model, SparseAdditiveRegressor) and p["alpha"] != "auto"
@@ -254,6 +258,8 @@ def package_of(model):
 
 def takes_complex(model):
     """Whether the mathematics allows it."""
+    if package_of(model) == "bayes":
+        return bayesian.takes_complex(model)
     return type(model).__name__ in ("GaussianClassifier", "KMeans", "KNeighborsClassifier") or (
         not isinstance(model, ConjugateFamily | HMMClassifier | LinearChainCRF)
         and package_of(model) not in ("classify", "mixture", "sampling", "trees")
@@ -319,6 +325,8 @@ def answer(model, X=None):
         X = next(iter(arguments(model, 300, 400).values()))
     if isinstance(model, Kernel):
         return model([f"{row:.3f}" for row in X[:9, 0]] if isinstance(model, Substring) else X[:9])
+    if isinstance(model, BayesianChangePoint):
+        return model.change_probs_
     if isinstance(model, Function):
         return (model.project if isinstance(model, ConvexSet) else model.prox)(X[:1])
     scores = ["decision_function"] if isinstance(model, KernelModel) else []

@@ -8,6 +8,7 @@ from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin, clone
 from sklearn.metrics import accuracy_score
 
+from siglearn.convex._quasi_newton import descend
 from siglearn.core.arrays import refuse_first
 from siglearn.core.classifier import check_labels
 from siglearn.core.errors import InputError
@@ -19,7 +20,6 @@ from siglearn.core.typing import Array, Seed
 from siglearn.hmm._base import fit_record
 from siglearn.hmm._discrimination import Discrimination
 from siglearn.hmm._gaussian import GaussianHMM
-from siglearn.hmm._quasi_newton import descend
 from siglearn.hmm._single import SingleChainModel
 from siglearn.hmm._tables import as_table, log
 

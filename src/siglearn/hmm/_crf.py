@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_array
 
+from siglearn.convex._quasi_newton import descend
 from siglearn.core.classifier import check_labels, codes_of
 from siglearn.core.errors import InputError
 from siglearn.core.estimator import BatchEstimator
@@ -19,7 +20,6 @@ from siglearn.core.tables import LARGEST, check_columns, check_rows
 from siglearn.core.typing import Array
 from siglearn.hmm._base import fit_record
 from siglearn.hmm._blocks import split
-from siglearn.hmm._quasi_newton import descend
 from siglearn.hmm._sweep import Smoother, Sweep, own_data
 from siglearn.hmm._tables import as_shape
 from siglearn.hmm._trellis import Trellis

@@ -87,6 +87,9 @@ class Sum(Pair):
         yield from self.first._gradients(X, Y)
         yield from self.second._gradients(X, Y)
 
+    def _pull(self, X: Array, Y: Array, weights: Array) -> Array:
+        return np.r_[self.first._pull(X, Y, weights), self.second._pull(X, Y, weights)]
+
     def _spectrum(self, X: Array, n: int, rng: np.random.Generator) -> Array:
         first, second = (part._spectrum(X, n, rng) for part in self._each())
         share = self.first._diagonal(X[:1]) / self._diagonal(X[:1])
@@ -154,6 +157,10 @@ class Scaled(Mapped):
 
     def _slope(self, values: Array) -> float:
         return self.factor
+
+    def _pull(self, X: Array, Y: Array, weights: Array) -> Array:
+        own = np.vdot(weights, self.kernel._against(Y)(X))
+        return self.factor * np.r_[own, self.kernel._pull(X, Y, weights)]
 
     def _code(self, view: View) -> Code | None:
         return _joined(self.kernel._code(view), step(op.AFFINE, self.factor, 0))

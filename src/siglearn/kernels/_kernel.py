@@ -154,6 +154,10 @@ class Kernel(Specification):
     def _gradients(self, X: Array, Y: Array) -> Iterator[Array]:
         return self.gradients(X, Y)
 
+    def _pull(self, X: Array, Y: Array, weights: Array) -> Array:
+        """The gradient of Σ weights × κ(X, Y) by the `_logs`, perhaps without a matrix for each."""
+        return np.array([np.vdot(weights, change) for change in self._gradients(X, Y)])
+
     def _diagonal_gradients(self, X: Array) -> Array:
         """The derivatives of the diagonal, a row for each hyperparameter."""
         return np.hstack(

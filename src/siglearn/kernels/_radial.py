@@ -12,12 +12,13 @@ from siglearn.core.parameters import check_number
 from siglearn.core.typing import Array
 from siglearn.kernels import _program as op
 from siglearn.kernels._distances import check_scale, distances_to, median_distance
-from siglearn.kernels._inputs import as_real, for_columns
+from siglearn.kernels._inputs import as_real, for_columns, real_pair
 from siglearn.kernels._kernel import Against, OwnKernel
 from siglearn.kernels._program import Code, View, step
 
 Scale: TypeAlias = ArrayLike | Literal["auto"]
 
+_FARTHEST = 1e3  # length scales from the centre, within which an expanded square keeps its digits
 _MATERN = {0.5: (0.0, 0.0), 1.5: (1.0, 0.0), 2.5: (1.0, 1 / 3)}
 
 
@@ -53,6 +54,17 @@ class RadialKernel(OwnKernel):
             return
         for x, y, scale in zip(X.T, Y.T, self.length_scale, strict=True):
             yield slope * distances_to(y[:, None], scale, exact=True)(x[:, None])
+
+    def _pull(self, X: Array, Y: Array, weights: Array) -> Array:
+        origin = Y.mean(axis=0)
+        left, right = real_pair((X - origin) / self.length_scale, (Y - origin) / self.length_scale)
+        many = np.ndim(self.length_scale) and self.tunable == RadialKernel.tunable
+        if not many or abs(right).max() > _FARTHEST:
+            return super()._pull(X, Y, weights)
+        # Expanding each (x − y)² leaves one matrix product for all the features together.
+        slopes = weights * self._slope(self._squares(X, Y))
+        sums = slopes.sum(axis=1) @ left**2 + slopes.sum(axis=0) @ right**2
+        return (sums - 2 * np.sum(left * (slopes @ right), axis=0)).reshape(X.shape[1], -1).sum(1)
 
     def _diagonal_gradients(self, X: Array) -> Array:
         return np.zeros((len(self._logs()), len(X)))

@@ -1,7 +1,8 @@
 """What the conjugate families share: a posterior that follows from mergeable statistics."""
 
 from abc import abstractmethod
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,9 @@ from numpy.typing import ArrayLike
 from siglearn.core.estimator import BatchEstimator
 from siglearn.core.parameters import check_integer, check_random_state
 from siglearn.core.typing import Array, Seed
+
+Running: TypeAlias = Callable[[Array], tuple[Array, Array]]
+"""For each first few of some rows: their log evidence, and a row of their expected value."""
 
 
 class ConjugateFamily(BatchEstimator):
@@ -39,6 +43,10 @@ class ConjugateFamily(BatchEstimator):
     @abstractmethod
     def score_samples(self, X: ArrayLike) -> Array:
         """The log probability of each observation, were it the next."""
+
+    @abstractmethod
+    def _running(self, X: Any) -> tuple[Running, Array]:
+        """With the prior that it has for the X that it was fitted to; and X as that takes it."""
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Start from the prior. A weight counts as so many repeats of an observation."""

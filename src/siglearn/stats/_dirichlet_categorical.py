@@ -9,9 +9,10 @@ from scipy.special import gammaln
 
 from siglearn.core.arrays import as_doubles, as_finite, refuse_first
 from siglearn.core.errors import InputError
+from siglearn.core.parameters import check_memory
 from siglearn.core.tables import check_weights
 from siglearn.core.typing import Array
-from siglearn.stats._conjugate import UnivariateFamily
+from siglearn.stats._conjugate import Running, UnivariateFamily
 
 
 class _Tally(NamedTuple):
@@ -118,6 +119,23 @@ class DirichletCategorical(UnivariateFamily):
         if prior.shape not in ((), labels.shape):
             raise InputError(f"concentration has {len(prior)} values for {len(labels)} categories.")
         return labels, np.broadcast_to(prior, labels.shape)
+
+    def _running(self, X: Any) -> tuple[Running, Array]:
+        labels, prior = self._prior(self._statistics.labels)
+        codes = _codes(_labels("X", X), labels)
+        check_memory(
+            40 * len(codes) * len(labels), "A count of each label at each row", "Pool some."
+        )
+
+        def running(rows: Array) -> tuple[Array, Array]:
+            counts, t = (
+                (rows[:, None] == np.arange(len(prior))).cumsum(axis=0),
+                np.arange(len(rows)),
+            )
+            chances = (counts[t, rows] - 1 + prior[rows]) / (t + prior.sum())
+            return np.log(chances).cumsum(), (counts + prior) / (t + 1 + prior.sum())[:, None]
+
+        return running, codes
 
     def _summarize(self, X: Any, sample_weight: ArrayLike | None, continues: bool) -> _Tally:
         values = _labels("X", X)

@@ -12,7 +12,7 @@ from siglearn.core.arrays import as_doubles, as_signal, refuse_first
 from siglearn.core.parameters import check_number
 from siglearn.core.tables import check_weights
 from siglearn.core.typing import Array
-from siglearn.stats._conjugate import UnivariateFamily
+from siglearn.stats._conjugate import Running, UnivariateFamily
 
 
 class _Totals(NamedTuple):
@@ -94,6 +94,18 @@ class GammaPoisson(UnivariateFamily):
             check_number("shape", self.shape, "(0, inf)"),
             check_number("rate", self.rate, "(0, inf)"),
         )
+
+    def _running(self, X: Any) -> tuple[Running, Array]:
+        a0, b0 = self._prior()
+
+        def running(rows: Array) -> tuple[Array, Array]:
+            totals, factorials = rows.cumsum(axis=0).T
+            a, b = a0 + totals, b0 + np.arange(1, len(rows) + 1)
+            logs = gammaln(a) - a * np.log(b) - math.lgamma(a0) + a0 * math.log(b0)
+            return logs - factorials, (a / b)[:, None]
+
+        counts = _counts(X)
+        return running, np.column_stack([counts, gammaln(counts + 1)])
 
     def _summarize(self, X: Any, sample_weight: ArrayLike | None, continues: bool) -> _Totals:
         self._prior()

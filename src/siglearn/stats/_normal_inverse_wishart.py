@@ -11,11 +11,12 @@ from scipy.special import gammaln
 
 from siglearn.core.arrays import as_doubles
 from siglearn.core.errors import InputError
-from siglearn.core.parameters import check_integer, check_number, check_random_state
+from siglearn.core.parameters import check_integer, check_memory, check_number, check_random_state
 from siglearn.core.tables import check_real, check_rows, check_weights
 from siglearn.core.typing import Array, Seed
-from siglearn.stats._conjugate import ConjugateFamily
+from siglearn.stats._conjugate import ConjugateFamily, Running
 from siglearn.stats._covariance import as_covariance, cholesky, log_determinant
+from siglearn.stats._floors import outer
 from siglearn.stats._summary import Summary, triangularize
 
 
@@ -175,6 +176,39 @@ class NormalInverseWishart(ConjugateFamily):
         mean, kappa, nu, root = self._updated()[1]
         dof = nu - len(mean) + 1
         return mean, root * math.sqrt((1 + 1 / kappa) / (1 if math.isinf(dof) else dof)), dof
+
+    def _running(self, X: Any) -> tuple[Running, Array]:
+        mean, kappa, nu, root = self._prior(d := self.n_features_in_)
+        white = linalg.solve_triangular(root, (self._rows(X, False) - mean).T, trans="T").T
+        check_memory(32 * white.size * d, "A covariance at each row", "Use fewer columns.")
+        n = np.arange(1, len(white) + 1)
+        shares, of_count = n / (1 + n / kappa), -d / 2 * np.log1p(n / kappa)
+        of_count -= n / 2 * (log_determinant(root) + d * math.log(math.pi * (1 + math.isinf(nu))))
+        for k in range(d * math.isfinite(nu)):
+            of_count += gammaln((nu + n - k) / 2) - gammaln((nu - k) / 2)
+
+        def running(rows: Array) -> tuple[Array, Array]:
+            # Welford's terms, each of which is positive, so that a great leap costs no digits.
+            some = slice(len(rows))
+            centers = rows[0] + (rows - rows[0]).cumsum(axis=0) / n[some, None]
+            gaps = (rows - np.vstack([rows[:1], centers[:-1]])) * np.sqrt(1 - 1 / n[some, None])
+            if math.isinf(nu):
+                misfit = np.sum(gaps**2, axis=1).cumsum() + shares[some] * np.sum(
+                    centers**2, axis=1
+                )
+            else:
+                added = outer(gaps, gaps).cumsum(axis=0) + shares[some, None, None] * outer(
+                    centers, centers
+                )
+                logs = (
+                    np.log1p(added[:, 0, 0]) if d == 1 else np.linalg.slogdet(np.eye(d) + added)[1]
+                )
+                misfit = (nu + n[some]) * logs
+            return of_count[some] - misfit / 2, mean + (n[some] / (kappa + n[some]))[
+                :, None
+            ] * centers @ root
+
+        return running, white
 
     def _rows(self, X: Any, continues: bool) -> Array:
         single = not continues or self.n_features_in_ == 1

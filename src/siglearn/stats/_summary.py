@@ -116,7 +116,13 @@ def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
 
 def column_norms(rows: Array) -> Array:
     """Euclidean norms that neither overflow nor underflow."""
-    return np.hypot.reduce(abs(rows), axis=0, initial=0.0)
+    sizes = abs(rows)
+    if sizes.ndim != 2 or sizes.dtype != np.float64:
+        return np.hypot.reduce(sizes, axis=0, initial=0.0)
+    norms = np.sqrt(np.einsum("ij,ij->j", sizes, sizes))
+    if (unsafe := ~((norms > 1e-140) & (norms < 1e140))).any():
+        norms[unsafe] = np.hypot.reduce(sizes[:, unsafe], axis=0, initial=0.0)
+    return norms
 
 
 def triangularize(*blocks: Array) -> Array:

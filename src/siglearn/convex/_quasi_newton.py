@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import OptimizeResult, minimize
+from scipy.optimize import Bounds, OptimizeResult, minimize
 
 from siglearn.core.iteration import Monitor
 from siglearn.core.typing import Array
@@ -12,7 +12,10 @@ _MEMORY = 20
 
 
 def descend(
-    function: Callable[[Array], tuple[float, Array, float]], start: Array, monitor: Monitor
+    function: Callable[[Array], tuple[float, Array, float]],
+    start: Array,
+    monitor: Monitor,
+    bounds: Bounds | None = None,
 ) -> Array:
     """Minimise a function that gives its value, its gradient and its distance from the optimum."""
     last: list[tuple[float, Array, float]] = []
@@ -32,7 +35,8 @@ def descend(
     options = {"ftol": 0, "gtol": 0, "maxiter": limit, "maxfun": limit, "maxcor": _MEMORY}
     while not done:
         before = monitor.n_iter
-        minimize(evaluate, point, jac=True, method="L-BFGS-B", callback=record, options=options)
+        search = {"jac": True, "method": "L-BFGS-B", "bounds": bounds, "options": options}
+        minimize(evaluate, point, callback=record, **search)
         if monitor.n_iter == before:
             # Not even the steepest direction leads down, so further iterations stand still.
             value, _, gap = function(point)

@@ -1,0 +1,13 @@
+from ._change_point import BayesianChangePoint as BayesianChangePoint
+from ._laplace import laplace_approximation as laplace_approximation
+from ._lasso import BayesianLasso as BayesianLasso
+from ._linear import BayesianLinearRegression as BayesianLinearRegression
+from ._logistic import BayesianLogisticRegression as BayesianLogisticRegression
+from ._process import GaussianProcessRegressor as GaussianProcessRegressor
+from ._process_classifier import GaussianProcessClassifier as GaussianProcessClassifier
+from ._propagation import expectation_propagation as expectation_propagation
+from ._relevance import RelevanceVectorRegressor as RelevanceVectorRegressor
+from ._relevance_classifier import RelevanceVectorClassifier as RelevanceVectorClassifier
+from ._sparse import SparseBayesianRegression as SparseBayesianRegression
+from ._spike_and_slab import SpikeAndSlabRegression as SpikeAndSlabRegression
+from ._unmixing import BayesianUnmixing as BayesianUnmixing

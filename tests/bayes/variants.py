@@ -1,0 +1,44 @@
+"""How the contract suite sets these models up, and which of scikit-learn's checks do not apply."""
+
+from siglearn.kernels import Gaussian, Linear, Matern
+from siglearn.stats import NormalInverseWishart
+
+FEW = {"n_draws": 50, "n_warmup": 10}
+VARIANTS = {
+    "BayesianChangePoint": [
+        {"n_draws": 5},
+        {"n_draws": 5, "n_changes": [0, 1, 2], "family": NormalInverseWishart()},
+        {"n_draws": 5, "n_changes": 2, "method": "gibbs"},
+    ],
+    "BayesianLinearRegression": [
+        {},
+        {"method": "em"},
+        {"method": "conjugate"},
+        {"method": "variational", "standardize": False},
+        {"prior_cov": [[1, 1, 0], [1, 1, 0], [0, 0, 2]]},
+    ],
+    "BayesianLogisticRegression": [
+        {},
+        {"method": "variational"},
+        {"method": "ep", "link": "probit", "prior_cov": 4.0},
+    ],
+    "BayesianUnmixing": [{}, {"endmembers": [[1, 0, 1], [0, 2, 1]], "sum_to_one": True}],
+    "GaussianProcessClassifier": [{"n_inducing": 15}, {"method": "ep", "kernel": Linear()}],
+    "GaussianProcessRegressor": [{}, {"kernel": Matern() + Linear(), "n_inducing": 15}],
+    "RelevanceVectorClassifier": [{"kernel": Gaussian()}],
+    "SparseBayesianRegression": [{}, {"solver": "fixed_point"}, {"method": "variational"}],
+    "SpikeAndSlabRegression": [{}, FEW | {"method": "gibbs"}, FEW | {"method": "exact"}],
+}
+EXCEPTIONS = {}
+
+
+def has_units(model):
+    """Whether a prior is given in the units of the data."""
+    given = model.get_params().get("prior_cov") is not None
+    return given or type(model).__name__ == "BayesianUnmixing"
+
+
+def takes_complex(model):
+    """A kernel takes complex rows, whatever it predicts."""
+    name = type(model).__name__
+    return name not in ("BayesianChangePoint", "BayesianLogisticRegression", "BayesianUnmixing")
