@@ -28,6 +28,9 @@ from tests.contracts.specimens import (
     times,
 )
 
+# What chirps leave unexplained is no noise, as a process with few points rightly says.
+pytestmark = pytest.mark.filterwarnings("ignore:15 inducing points are too few")
+
 model = for_each(BatchEstimator, is_batch)
 unitless = for_each(BatchEstimator, lambda m: is_batch(m) and not has_units(m))
 chunked = for_each(BatchEstimator, takes_chunks)
@@ -199,7 +202,8 @@ def test_state_does_not_grow(chunked):
     for n in (100, 20_000):
         through_a_file(chunked.partial_fit(**arguments(chunked, 0, n)))
         with np.load("model.npz") as file:
-            sizes.append({name: file[name].shape for name in file})
+            # The history of the last fit is as long as its iterations, whatever the rows.
+            sizes.append({name: file[name].shape for name in file if "objective" not in name})
     assert sizes[0] == sizes[1]
 
 

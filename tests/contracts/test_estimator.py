@@ -199,6 +199,8 @@ def test_works_in_a_pipeline_and_a_grid_search(regressor):
 def test_a_grid_search_reaches_into_the_default_kernel_of_a_pipeline(estimator):
     X = np.random.default_rng(0).uniform(-2, 2, (300, 2))
     y = np.sin(2 * X[:, 0]) + np.cos(X[:, 1])
+    if "optimizer" in estimator.get_params():  # or it would learn the same from either value
+        estimator = clone(estimator).set_params(optimizer=None)
     pipeline = make_pipeline(StandardScaler(), estimator)
     name = f"{pipeline.steps[1][0]}__kernel__length_scale"
     search = GridSearchCV(pipeline, {name: [1e-3, 0.4]}, cv=2)

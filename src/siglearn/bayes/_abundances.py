@@ -9,7 +9,7 @@ from siglearn.core.typing import Array
 from siglearn.core.vectors import add_scaled, dot
 
 _VAGUE = 1e-6
-_QUIETEST = 1e-14  # the least energy of a residual, over the pixel's
+_QUIETEST = 1e-12  # the least energy of a residual, over the pixel's
 
 
 @compiled(inline=True)
@@ -48,7 +48,7 @@ def unmix(
             s = 1 / math.sqrt(beta * h)
             mean, var = truncated((left[j] + G[j, j] * w[j]) / h / s)
             add_scaled(left, w[j] - s * mean, G[j])
-            moved = max(moved, abs(s * mean - w[j]))
+            moved = max(moved, abs(mean - w[j] / s))
             w[j], variances[j] = s * mean, s * s * var
             total += h * variances[j] + alpha[j] * w[j] ** 2
         beta = (n + m) / (max(energy - dot(w, pulls) - dot(w, left), _QUIETEST * n) + total)

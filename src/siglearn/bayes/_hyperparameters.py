@@ -50,6 +50,7 @@ class Space:
         self.kernel, listed = _with_amplitudes(kernel, "")
         sizes = [np.size(value) for value in self.kernel.hyperparameters().values()]
         names, amplitudes = zip(*listed, strict=True)
+        self._has_amplitudes = len(names) == len(kernel.hyperparameters())
         self.amplitudes = np.repeat(amplitudes, sizes)
         self.free = ~np.repeat(_among(names, fixed), sizes) & learns
         self._X, self._given = X[:: max(len(X) // 1000, 1)], self.kernel._logs()
@@ -68,7 +69,8 @@ class Space:
         terms = np.cumsum(self.amplitudes) - 1
         natural = self._natural - np.log(4) * (terms - terms[self._widths].min(initial=len(terms)))
         narrowest = -np.log(len(self._X) * 10) / max(np.prod(self._X.shape[1:]), 1) - 0.7
-        found = [self._given, self._leveled(self._given)]
+        # The sizes of terms that came with no amplitude depend on the units, and mean nothing.
+        found = [self._given] * self._has_amplitudes + [self._leveled(self._given)]
         for width in _WIDTHS[narrowest < _WIDTHS] if self._widths.any() else ():
             found.append(self._leveled(np.where(self._widths, natural + width, self._given)))
         if self.is_scalable:
@@ -193,4 +195,6 @@ def maximize(
         value, gradient = evidence(whole(x))
         return -value / monitor.n, -gradient[free] / monitor.n, float(gradient[free].any())
 
-    return whole(descend(cost, start[free], monitor, Bounds(ends[0][free], ends[1][free])))
+    found = descend(cost, start[free], monitor, Bounds(ends[0][free], ends[1][free]))
+    monitor.converged |= monitor.n_iter < monitor.max_iter  # no step could be seen to climb
+    return whole(found)

@@ -61,7 +61,7 @@ class BayesianLasso(WeightRegressor):
         noise_var: float | None = None,
         fit_intercept: bool = True,
         max_iter: int = 1000,
-        tol: float = 1e-8,
+        tol: float = 1e-6,
     ) -> None:
         self.alpha = alpha
         self.noise_var = noise_var

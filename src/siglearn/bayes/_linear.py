@@ -97,7 +97,7 @@ class BayesianLinearRegression(WeightRegressor):
         fit_intercept: bool = True,
         standardize: bool | Literal["auto"] = "auto",
         max_iter: int = 1000,
-        tol: float = 1e-10,
+        tol: float = 1e-6,
     ) -> None:
         self.method = method
         self.prior_mean = prior_mean
@@ -149,7 +149,7 @@ class BayesianLinearRegression(WeightRegressor):
         errors, shifts = super()._errors(n, rng)
         if not hasattr(self, "dof_"):
             return errors, shifts
-        widths = np.sqrt(self.dof_ / rng.chisquare(self.dof_, (n, 1)))
+        widths = np.sqrt(self.dof_ / np.maximum(rng.chisquare(self.dof_, (n, 1)), 1e-200))
         return errors * widths, shifts * widths
 
     def _learn(self, X: Any, summary: Summary) -> Self:

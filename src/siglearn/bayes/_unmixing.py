@@ -53,7 +53,7 @@ class BayesianUnmixing(TransformerMixin, BatchEstimator):
         and divide by their sum afterwards.
     transform_max_iter : int
     transform_tol : float
-        On the change that a sweep makes to any material's part, over the size of the pixel.
+        On what a sweep moves any abundance by, in its deviations given the others.
     n_jobs : int or None
     random_state : int, Generator, RandomState or None
 
@@ -81,7 +81,7 @@ class BayesianUnmixing(TransformerMixin, BatchEstimator):
         *,
         sum_to_one: bool = False,
         transform_max_iter: int = 5000,
-        transform_tol: float = 1e-6,
+        transform_tol: float = 1e-3,
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
@@ -193,7 +193,7 @@ class _Library:
         m, n = self._spectra.shape
         size = self._sizes[0] if self._summed else linalg.norm(pixel) / math.sqrt(n)
         if not size:
-            return np.zeros(m), np.zeros(m), True
+            return np.zeros(m), np.zeros(m * with_std), True
         y, G, mix = pixel / size, self._gram, np.eye(m)
         A, b = self._triangle, y @ self._basis
         if self._summed:

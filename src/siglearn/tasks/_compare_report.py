@@ -4,6 +4,7 @@ import numpy as np
 
 from siglearn.core.typing import Array
 from siglearn.plot._figures import COLORS, literal, new_figure
+from siglearn.tasks._band_report import band_sections
 from siglearn.tasks._class_report import calibration, confusions, has_plane, regions
 from siglearn.tasks._compare_result import CompareResult
 from siglearn.tasks._folds import Fold
@@ -25,8 +26,12 @@ def render_compare(
     which = f"Each row was answered by a fit of {winner.name} that never saw it."
     sections = [_ranking(result)]
     if result.task == "regression":
-        in_time, answers = result.split == "time", {"prediction": predicted}
-        sections.append(fit_section(literal(result.target), rows, truth, answers, in_time, which))
+        in_time, target = result.split == "time", literal(result.target)
+        sections.append(fit_section(target, rows, truth, predicted, in_time, which))
+        if winner.deviations:
+            answers = {"prediction": predicted, "std": np.concatenate(winner.deviations)}
+            axis = ("Row of data", rows + 1) if in_time else None
+            sections += band_sections(target, truth, answers, axis, which)
         sections.append(residuals_section(predicted, truth - predicted, in_time))
     else:
         labels = result.categories[result.target]

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 from siglearn.core.typing import Array
 from siglearn.plot._figures import COLORS, curves, literal, new_figure, scatter
 from siglearn.tasks._apply_result import ApplyResult, Tally
+from siglearn.tasks._band_report import band_sections
 from siglearn.tasks._class_report import calibration, confusions, has_plane, regions
 from siglearn.tasks._cluster_report import cluster_sections, count_section
 from siglearn.tasks._clusters import CountSearch
@@ -42,11 +43,11 @@ def render_fit(
         sections += [count_section(search)] if search else []
     elif held_out is None:
         which = "These are the rows that were fitted, so new rows will do worse."
-        sections = _answers(fitted, np.arange(len(y)), y, fitted._answer(X, y), in_time, which)
+        sections = _answers(fitted, np.arange(len(y)), y, fitted._answer(X, y), in_time, which, X)
     else:
         which = "These are the held-out rows, answered by a fit that never saw them."
         in_time = held_out.split == "time"
-        sections = _answers(fitted, held_out.rows, held_out.y, held_out.answers, in_time, which)
+        sections = _answers(fitted, held_out.rows, held_out.y, held_out.answers, in_time, which, X)
     if is_classifier(fitted.model) and has_plane(fitted, X):
         sections.append(regions({result.model: fitted}, X, y, "This is the saved model."))
     if result.coefficients:
@@ -76,17 +77,24 @@ def render_apply(result: ApplyResult, tally: Tally) -> str:
 
 
 def _answers(
-    fitted: TableModel, rows: Array, y: Array, answers: Answers, in_time: bool, which: str
+    fitted: TableModel, rows: Array, y: Array, answers: Answers, in_time: bool, which: str, X: Array | None = None
 ) -> list[Section]:
     name, values = next(iter(answers.items()))
     if values.dtype.kind not in "fc":
         return _labels(fitted, y, answers, which)
+    target, axis = literal(fitted.target or "Prediction"), None
+    if in_time:
+        axis = "Row of data", rows + 1
+    elif X is not None and X.shape[1] == 1 and X.dtype.kind == "f" and fitted.inputs:
+        axis = literal(fitted.inputs[0]), X[rows, 0]
+    bands = band_sections(target, y, answers, axis, which)
     if metric_for(fitted) is not RMSE or np.isnan(y - values).all():
         title = name.replace("_", " ").capitalize()
         figure = curves({title: values}, rows + 1, xlabel="Row of data", ylabel=title)
-        return [Section(title, which, figure)]
+        return bands or [Section(title, which, figure)]
     return [
-        fit_section(literal(fitted.target or ""), rows, y, answers, in_time, which),
+        fit_section(target, rows, y, values, in_time, which),
+        *bands,
         residuals_section(values, y - values, in_time),
     ]
 
@@ -105,18 +113,14 @@ def _labels(fitted: TableModel, y: Array, answers: Answers, which: str) -> list[
 
 
 def fit_section(
-    target: str, rows: Array, y: Array, answers: Answers, in_time: bool, which: str
+    target: str, rows: Array, y: Array, prediction: Array, in_time: bool, which: str
 ) -> Section:
     """Predicted against actual values; and if the rows are in time, both against the row."""
-    figure, prediction = new_figure(3.8), answers["prediction"]
+    figure = new_figure(3.8)
     if in_time:
         line, ax = figure.subplots(1, 2, width_ratios=(2, 1))
         both = {"Actual": y.real, "Predicted": prediction.real}
         curves(both, rows + 1, ax=line, xlabel="Row of data", ylabel=target)
-        if "std" in answers and len(rows) <= 5000:
-            band = (prediction.real + sign * 2 * answers["std"] for sign in (-1, 1))
-            line.fill_between(rows + 1, *band, color=COLORS[1], alpha=0.15, linewidth=0)
-            which += " The band is two deviations either way."
     else:
         ax = figure.subplots()
     points = _points(prediction, y)

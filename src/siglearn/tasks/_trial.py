@@ -37,6 +37,8 @@ class Trial:
     ----------
     predictions : list of ndarray
         Numbers, or the codes of labels.
+    deviations : list of ndarray
+        Of the numbers, if the model has them.
     chances : list of ndarray
         If the model has probabilities, two columns: that of the true label; and the one that
         calibration checks.
@@ -53,6 +55,7 @@ class Trial:
     fit_seconds: list[float] = field(default_factory=list)
     predict_seconds: list[float] = field(default_factory=list)
     predictions: list[Array] = field(default_factory=list)
+    deviations: list[Array] = field(default_factory=list)
     chances: list[Array] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     last: TableModel | None = None
@@ -106,6 +109,7 @@ def _record(trial: Trial, held: HeldOut) -> None:
     answers = held.answers
     if answers["prediction"].dtype.kind in "fc":
         trial.predictions.append(answers["prediction"])
+        trial.deviations += [answers["std"]] if "std" in answers else []
         return
     trial.predictions.append(trial.plan._codes(answers["prediction"]))
     if (table := trial.plan._probabilities(answers)) is not None:
