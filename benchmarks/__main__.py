@@ -8,6 +8,7 @@ from importlib.metadata import version
 from threadpoolctl import threadpool_limits
 
 from benchmarks import (
+    bayes,
     classify,
     clustering,
     echo,
@@ -61,6 +62,10 @@ BENCHMARKS = {
     "kmedoids": clustering.kmedoids,
     "kernel-density": clustering.kernel_density,
     "nuts": sampling.no_u_turn,
+    "rvm": bayes.relevance_vectors,
+    "process": bayes.process,
+    "inducing": bayes.inducing_points,
+    "sparse-bayes": bayes.sparse_learning,
     "memory": footprint.memory,
     "tables": footprint.tables,
     "startup": footprint.startup,

@@ -1,5 +1,7 @@
 """How the contract suite sets these models up, and which of scikit-learn's checks do not apply."""
 
+import pytest
+
 from siglearn.kernels import Gaussian, Linear, Matern
 from siglearn.stats import NormalInverseWishart
 
@@ -30,6 +32,9 @@ VARIANTS = {
     "SpikeAndSlabRegression": [{}, FEW | {"method": "gibbs"}, FEW | {"method": "exact"}],
 }
 EXCEPTIONS = {}
+
+# Neighbours share what chirps leave unexplained, as a process with few points rightly says.
+CHIRPS_ARE_NO_NOISE = pytest.mark.filterwarnings("ignore:15 inducing points are too few")
 
 
 def has_units(model):

@@ -209,7 +209,8 @@ def for_each(kind=object, where=lambda model: True):
 def is_batch(model):
     """Whether it is fitted to rows that each stand by themselves, or to one plain signal."""
     return isinstance(model, BatchEstimator) and not isinstance(
-        model, SequenceModel | HMMClassifier | LinearChainCRF | BackgroundSubtractor | BayesianChangePoint
+        model,
+        SequenceModel | HMMClassifier | LinearChainCRF | BackgroundSubtractor | BayesianChangePoint,
     )
 
 
@@ -302,6 +303,8 @@ def arguments(model, start=0, stop=300, dtype=float):
         X = (2 + 2 * X).round()
     if type(model).__name__ == "BernoulliMixture":
         X = 1.0 * (X.real > 0) + 1j * X.imag if np.iscomplexobj(X) else 1.0 * (X > 0)
+    if type(model).__name__ == "BayesianUnmixing":  # light is not negative
+        X = 1 + X
     if isinstance(model, BackgroundSubtractor):  # frames of three pixels, which flash now and then
         X = (X + 50 * (X.real > 0.97))[:, None, :, None]
     if hasattr(model, "family") and not takes_complex(model):

@@ -15,6 +15,7 @@ import siglearn
 from siglearn.core.estimator import BatchEstimator
 from siglearn.kernel_machines._smo import MAX_HISTORY
 from siglearn.kernel_machines._support import SupportVectorMachine
+from tests.bayes.variants import CHIRPS_ARE_NO_NOISE
 from tests.contracts.specimens import (
     answer,
     answers_without_units,
@@ -28,8 +29,7 @@ from tests.contracts.specimens import (
     times,
 )
 
-# What chirps leave unexplained is no noise, as a process with few points rightly says.
-pytestmark = pytest.mark.filterwarnings("ignore:15 inducing points are too few")
+pytestmark = CHIRPS_ARE_NO_NOISE
 
 model = for_each(BatchEstimator, is_batch)
 unitless = for_each(BatchEstimator, lambda m: is_batch(m) and not has_units(m))

@@ -19,6 +19,7 @@ import siglearn
 from siglearn.core.stream import Stream
 from siglearn.kernels._model import HasKernel
 from siglearn.sparse._base import SparseRegressor
+from tests.bayes.variants import CHIRPS_ARE_NO_NOISE
 from tests.contracts.specimens import (
     MODELS,
     PACKAGES,
@@ -29,6 +30,8 @@ from tests.contracts.specimens import (
     variants,
 )
 from tests.signals import normal
+
+pytestmark = CHIRPS_ARE_NO_NOISE
 
 model = for_each()
 each_class = pytest.mark.parametrize("cls", MODELS.values())

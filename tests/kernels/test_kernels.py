@@ -198,6 +198,9 @@ def test_gradients_equal_differences_of_the_named_parameters(kernel, dtype):
             up, down = (clone(kernel).set_params(**{name: v})(X, Y) for v in moved)
             expected.append((up - down) / 2e-6)
     assert_allclose(list(kernel.gradients(X, Y)), expected, rtol=1e-5, atol=1e-6)
+    weights = np.random.default_rng(0).standard_normal((70, 6))
+    pulled = kernel.resolved(X)._pull(X, Y, weights)
+    assert_allclose(pulled, [np.sum(weights * G) for G in kernel.gradients(X, Y)], atol=1e-8)
     own = [G.diagonal() for G in kernel.gradients(X)]
     found = kernel.resolved(X)._diagonal_gradients(X)
     assert_allclose(found, np.reshape(own, (-1, len(X))), atol=1e-8)

@@ -10,6 +10,7 @@ from siglearn.adaptive import NLMS, RLS
 from siglearn.tasks._models import find_class
 
 _LINEAR_CLASSIFIERS = (
+    "BayesianLogisticRegression",
     "FisherDiscriminant",
     "LogisticRegression",
     "MinimumRiskClassifier",

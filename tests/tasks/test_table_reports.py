@@ -32,7 +32,8 @@ def headings():
 )
 def test_a_fit_shows_what_its_model_has(name, parameters, last):
     fit(name, system(), parameters=parameters, report="r.html")
-    assert headings()[:3] == ["Fit", "Residuals", "Coefficients"]
+    bars = ["Error bars"] * (name in ("LeastSquares", "Ridge"))
+    assert headings()[: 3 + len(bars)] == ["Fit", *bars, "Residuals", "Coefficients"]
     assert headings()[-1] == last
 
 
@@ -60,8 +61,8 @@ def test_names_stay_text_in_a_browser():
     frame = survey().rename(columns={"depth": name, "level": "<b>$x^$"})
     fit("LeastSquares", frame.replace({"north": "<img src=x>"}), report="r.html")
     seen = look_at(page())
-    assert seen["headings"] == ["Fit", "Residuals", "Coefficients"]
-    assert len(seen["widths"]) == 3
+    assert seen["headings"] == ["Fit", "Error bars", "Residuals", "Coefficients"]
+    assert len(seen["widths"]) == 4
     assert min(seen["widths"]) > 500
     assert name in seen["cells"]
     assert not seen["overflows"]

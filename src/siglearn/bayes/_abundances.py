@@ -40,7 +40,7 @@ def unmix(
         add_scaled(left, -w[j], G[j])
     beta = n / max(energy - dot(w, pulls) - dot(w, left), _QUIETEST * n)
     for j in range(m):
-        alpha[j] = 1 / (beta * w[j] ** 2 + 1 / (G[j, j] + 1e-300))
+        alpha[j] = 1 / (beta * w[j] ** 2 + 1 / G[j, j])
     for sweep in range(max_iter):
         moved, total = 0.0, 0.0
         for j in range(m):

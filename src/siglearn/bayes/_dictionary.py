@@ -20,7 +20,7 @@ _FEWEST_TO_FACTOR = 400
 _LOW_RANK, _HIGH_RANK = 200, 1000  # the most that is worth trying, if the whole matrix fits or not
 _LARGEST_DENSE = 11_000  # rows, of whose matrix there are two copies
 _RESOLVED = 1e-12
-_WIDEST = 3  # doublings of the usual width
+_WIDEST = 5  # doublings of the usual width
 _CLEAR = 10  # nats
 
 ROUGH = 30, 1e-4
@@ -47,6 +47,7 @@ def best_width(X: Array, n_rows: int, score: Callable[[Kernel, Array], float]) -
         start = power if height(power) > height(start) + 1 else start
         if height(power) < height(start) - _CLEAR:
             break
+    start = _WIDEST if height(_WIDEST) > height(start) + 1 else start  # the data are nearly linear
     return Gaussian(scales * 2.0 ** climb(height, start, 0.5, (narrowest, _WIDEST)))
 
 

@@ -20,7 +20,6 @@ from siglearn.kernels._radial import Gaussian, RadialKernel
 from siglearn.kernels._warped import Warped
 
 _REACH = np.log(1e4)  # of a hyperparameter, past its starts
-_SPREAD = 1.0  # of the logarithms of the default kernel's length scales, about their mean
 _WIDTHS = np.log(3) * np.array([0, -1, 1, -2, -3, -4])
 
 
@@ -80,11 +79,13 @@ class Space:
     def prior(self, logs: Array) -> tuple[float, Array]:
         """A log density and its gradient, which keep many length scales from fitting the noise.
 
-        Those of standardised columns have heavy-tailed gaps from their mean, in logarithms.
+        Those of standardised columns have heavy-tailed gaps from their mean, in logarithms. The
+        more columns there are, the more could stand out by chance, and the dearer a gap is.
         """
-        gaps, slopes = (logs - self._natural)[self._pooled] / _SPREAD, np.zeros(len(logs))
+        spread = 1 / max(np.log(self._pooled.sum() or 1) / 1.5, 1)
+        gaps, slopes = (logs - self._natural)[self._pooled] / spread, np.zeros(len(logs))
         gaps -= gaps.sum() / max(len(gaps), 1)
-        pulls = gaps / (sizes := np.hypot(1, gaps)) / _SPREAD
+        pulls = gaps / (sizes := np.hypot(1, gaps)) / spread
         slopes[self._pooled] = pulls.sum() / max(len(gaps), 1) - pulls
         return float(np.sum(1 - sizes)), slopes
 

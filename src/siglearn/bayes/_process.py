@@ -294,7 +294,9 @@ def _warn_if_coarse(
         residuals - expansion(kernel, data.X[rows], posterior.points, found.coef), 2
     )
     shared = np.vdot(ours, theirs) / (linalg.norm(ours) * linalg.norm(theirs) or 1)
-    if shared > 6 / np.sqrt(len(set(rows[len(probes) :]))) and squares(ours) > 1e-6 * unit**2 * len(probes):
+    if shared > 6 / np.sqrt(len(set(rows[len(probes) :]))) and squares(ours) > 1e-6 * unit**2 * len(
+        probes
+    ):
         message = (
             f"{data.n_inducing:,} inducing points are too few: neighbours' errors have a "
             f"correlation of {shared:.2f}. Raise n_inducing, or set it to None."

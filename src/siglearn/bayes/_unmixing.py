@@ -207,6 +207,9 @@ class _Library:
             pulls, w, mix = self._spectra @ y, w[others], mix[others] - base
             G = (G - G[top] - G[:, top, None] + G[top, top])[others][:, others]
             pulls = (pulls - pulls[top])[others]
+        seen = G.diagonal() > 1e-12 * n  # the rest change nothing in the pixel, and stay at zero
+        if not seen.all():
+            G, pulls, w, mix = G[seen][:, seen], pulls[seen], w[seen], mix[seen]
         variances, beta, settled = unmix(np.ascontiguousarray(G), pulls, y @ y, n, w, max_iter, tol)
         std = np.zeros(0)
         if with_std:
@@ -215,7 +218,7 @@ class _Library:
             coupling = np.eye(len(w)) + beta * (G - np.diag(G.diagonal())) * np.outer(roots, roots)
             values, axes = np.linalg.eigh(coupling)
             std = column_norms((axes / np.sqrt(np.maximum(values, 1e-12))).T * roots @ mix)
-        if not self._summed:
-            return w * size / self._sizes, std * size / self._sizes[: len(std)], settled
         means = np.maximum(base + w @ mix, 0)
+        if not self._summed:
+            return means * size / self._sizes, std * size / self._sizes[: len(std)], settled
         return means / means.sum(), std, settled

@@ -31,5 +31,7 @@ def band_sections(
     order = np.flatnonzero(~np.isnan(places))
     order = order[places[order].argsort(kind="stable")]
     data = y[order] if scored.any() else None
-    figure = estimate(mean[order], std[order], places[order], data=data, xlabel=label, ylabel=target)
-    return [Section("Error bars", f"{caption} {which}", figure)]
+    figure = estimate(
+        mean[order], std[order], places[order], data=data, xlabel=label, ylabel=target
+    )
+    return [Section("Error bars", f"{caption} {which}".strip(), figure)]

@@ -15,6 +15,7 @@ from siglearn.tasks._trial import Trial
 
 _MAX_CALIBRATED = 3
 _MAX_REGIONS = 9
+_HELD_OUT = "Each row was answered by a fit of {} that never saw it."
 
 
 def render_compare(
@@ -23,16 +24,17 @@ def render_compare(
     """The ranking, and then a closer look at the best."""
     rows, winner = np.concatenate([fold.test for fold in folds]), best[0]
     truth, predicted = y[rows], np.concatenate(winner.predictions)
-    which = f"Each row was answered by a fit of {winner.name} that never saw it."
+    which = _HELD_OUT.format(winner.name)
     sections = [_ranking(result)]
     if result.task == "regression":
         in_time, target = result.split == "time", literal(result.target)
         sections.append(fit_section(target, rows, truth, predicted, in_time, which))
-        if winner.deviations:
-            answers = {"prediction": predicted, "std": np.concatenate(winner.deviations)}
-            axis = ("Row of data", rows + 1) if in_time else None
-            sections += band_sections(target, truth, answers, axis, which)
         sections.append(residuals_section(predicted, truth - predicted, in_time))
+        if banded := next((trial for trial in best if trial.deviations), None):
+            mean, std = np.concatenate(banded.predictions), np.concatenate(banded.deviations)
+            axis = ("Row of data", rows + 1) if in_time else None
+            answers = {"prediction": mean, "std": std}
+            sections += band_sections(target, truth, answers, axis, _HELD_OUT.format(banded.name))
     else:
         labels = result.categories[result.target]
         sections.append(confusions(labels, truth, predicted, which))

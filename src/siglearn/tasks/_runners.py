@@ -143,7 +143,9 @@ class RowRunner(Runner):
         model, answers = self.model, {}
         X = self._inputs(X if self.takes_gaps else np.nan_to_num(X))
         if _has_std(model):
-            noisy = {"include_noise": True} if "include_noise" in _arguments(model, "predict") else {}
+            noisy = (
+                {"include_noise": True} if "include_noise" in _arguments(model, "predict") else {}
+            )
             answers["prediction"], answers["std"] = model.predict(X, return_std=True, **noisy)
         elif hasattr(model, "predict"):
             answers["prediction"] = model.predict(X)

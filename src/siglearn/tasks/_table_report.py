@@ -77,7 +77,13 @@ def render_apply(result: ApplyResult, tally: Tally) -> str:
 
 
 def _answers(
-    fitted: TableModel, rows: Array, y: Array, answers: Answers, in_time: bool, which: str, X: Array | None = None
+    fitted: TableModel,
+    rows: Array,
+    y: Array,
+    answers: Answers,
+    in_time: bool,
+    which: str,
+    X: Array | None = None,
 ) -> list[Section]:
     name, values = next(iter(answers.items()))
     if values.dtype.kind not in "fc":
