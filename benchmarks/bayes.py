@@ -2,7 +2,6 @@
 
 import time
 import tracemalloc
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -56,24 +55,26 @@ def process() -> Iterator[Row]:
 
 
 def inducing_points() -> Iterator[Row]:
-    """A whole default fit to more and more rows: its time, and the most that its arrays hold."""
+    """A default fit to more and more rows: its time, and the most that its arrays hold.
+
+    The kernel is learned on a sample, so what grows is the time of a fit with the kernel given.
+    """
     new, clean = _surface(2000, 9, 0.0)
-    model = GaussianProcessRegressor(n_inducing=20, optimizer=None)
-    with warnings.catch_warnings(action="ignore"):
-        model.fit(new, clean)  # compiles
-    for n in (25_000, 50_000, 100_000, 200_000):
+    GaussianProcessRegressor(n_inducing=200).fit(*_surface(300, 0))  # compiles
+    for n in (25_000, 100_000, 400_000):
         model, table, start = GaussianProcessRegressor(), _surface(n, 0), time.process_time()
-        model.fit(*table)
-        seconds = time.process_time() - start
         tracemalloc.start()
         model.fit(*table)
-        peak = tracemalloc.get_traced_memory()[1] / 2**20
+        seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1] / 2**20
         tracemalloc.stop()
-        error = _rms(model.predict(new) - clean)
+        given = GaussianProcessRegressor(model.kernel_, noise_var=model.noise_var_, optimizer=None)
+        (rest,) = time_in_turns({"given": partial(given.fit, *table)}, 1).values()
         yield Row(
-            f"GaussianProcessRegressor, {n:,} × 4",
-            f"{seconds:.1f} s, {peak:.0f} MiB",
-            result=f"{len(model.centers_)} inducing points; error {error:.4f}",
+            f"GaussianProcessRegressor, {n:,} × 4, {len(model.centers_)} inducing points",
+            f"{seconds:.0f} s, {peak:.0f} MiB",
+            "itself with the kernel given",
+            f"{rest:.1f} s, or {1e6 * rest / n:.0f} µs a row",
+            f"error {_rms(model.predict(new) - clean):.4f}",
         )
 
 

@@ -20,11 +20,14 @@ RANGES = {
     "bat_call": (0, 0.03),
     "beamforming": (5, 12),
     "bias_variance": (5, 5),
+    "change_point": (1888, 1894),
     "channel_equalization": (0, 0.1),
+    "co2_forecast": (0.85, 1),
     "decision_regions": (8, 10.5),
     "image_deblurring": (4, 10),
     "mixture_of_experts": (0.85, 1.2),
     "image_segmentation": (27.2, 27.8),
+    "model_order": (5, 5),
     "mri": (6.4, 6.6),
     "nonlinear_equalization": (-9, -7),
     "nonlinear_identification": (0.05, 0.1),
@@ -35,6 +38,7 @@ RANGES = {
     "pocs": (40, 100),
     "protein_folds": (0.45, 0.6),
     "regime_detection": (2.5, 3.5),
+    "relevance_vectors": (3, 10),
     "robust_regression": (4, 9),
     "samplers": (0.64, 0.76),
     "sensor_network": (10, 14),
@@ -43,6 +47,7 @@ RANGES = {
     "sub_nyquist": (45, 60),
     "target_tracking": (2, 8),
     "sunspot_spectrum": (10, 12),
+    "unmixing": (0, 0.01),
 }
 
 
@@ -76,6 +81,17 @@ def test_a_real_geyser(example, data):
     assert abs(example("mixture_of_experts", data / "tables" / "old_faithful.csv")) < 0.2
 
 
+def test_real_carbon_disasters_and_spectra(example, data):
+    assert example("co2_forecast", data / "timeseries" / "co2_mauna_loa.csv") > 0.85
+    assert example("change_point", data / "timeseries" / "coal_disasters.csv") == 1892
+    assert example("unmixing", data / "images" / "samson.npz") < 0.06
+
+
+def test_few_of_ripleys_rows_are_relevant(example, data):
+    tables = (data / "tables" / f"ripley_synth_{part}.csv" for part in ("train", "test"))
+    assert example("relevance_vectors", *tables) <= 6
+
+
 def test_a_file_of_snapshots(example):
     noise = np.random.default_rng(0).standard_normal((500, 10)).view(complex)
     np.save("t.npy", 100 * noise[:, :1] * steering_vector(4, 0.9) + noise[:, 1:])
@@ -92,6 +108,7 @@ def test_a_file_with_a_curve(example):
     x = np.linspace(2000, 2020, 30)
     np.savetxt("t.txt", np.c_[x, (x - 2008) ** 2], header="x y")
     assert example("bias_variance", "t.txt") == 2
+    assert example("model_order", "t.txt") == 2
 
 
 def test_a_file_with_a_picture(example):

@@ -12,6 +12,7 @@ from siglearn.core.parameters import check_flag, check_integer, check_memory, ch
 from siglearn.core.regressor import each_target
 from siglearn.core.typing import Array, Seed
 from siglearn.linear._regressor import LinearRegressor
+from siglearn.stats._summary import Summary
 
 
 def standard_normal(rng: np.random.Generator, shape: tuple[int, ...], like: Array) -> Array:
@@ -162,7 +163,8 @@ class WeightRegressor(LinearRegressor):
         """The checked data, and the shape of one row's targets."""
         data = self._admit(X, y, None, continues=False)
         p = data.regressors[0].shape[1]
-        return Table.of(data.summary(), p, self.fit_intercept), data.y.shape[1:]
+        summary = Summary.of(*data.regressors, data.targets, triangular=False)
+        return Table.of(summary, p, self.fit_intercept), data.y.shape[1:]
 
     def _keep(
         self,

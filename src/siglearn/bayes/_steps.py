@@ -79,7 +79,9 @@ class Stepper:
         prior = max(squares(self.Q[j]) / (self.Q.shape[1] * S) - 1, 1e-12) / S
         own, line = 1 / (1 / prior + S), np.append(-self.cov @ self.G[:, j], 1)
         self.columns, self.priors = np.append(self.columns, j), np.append(self.priors, prior)
-        self.G, self.cov = np.vstack([self.G, g]), np.pad(self.cov, (0, 1))
+        cov = np.zeros((len(line), len(line)), self.cov.dtype)
+        cov[:-1, :-1] = self.cov
+        self.G, self.cov = np.vstack([self.G, g]), cov
         self.mean = np.vstack([self.mean, np.zeros(self.mean.shape[1])])
         self._shift(line, own, own * self.Q[j])
         self._n_twins += self._twins(slice(-1, None))

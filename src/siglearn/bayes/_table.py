@@ -44,7 +44,7 @@ def shifted_root(Z: Array) -> Array:
     if squares(Z) > _WELL_CONDITIONED:
         return triangularize(Z, np.eye(Z.shape[1]))
     gram = Z.conj().T @ Z
-    gram[np.diag_indices_from(gram)] += 1
+    gram.flat[:: len(gram) + 1] += 1
     return linalg.cholesky(gram, overwrite_a=True, check_finite=False)
 
 

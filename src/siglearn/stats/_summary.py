@@ -44,8 +44,11 @@ class Summary(NamedTuple):
     precision: Array
 
     @classmethod
-    def of(cls, *parts: Array, weights: Array | None = None) -> Self:
-        """Summarise tables that stand side by side, in blocks, without joining or copying them."""
+    def of(cls, *parts: Array, weights: Array | None = None, triangular: bool = True) -> Self:
+        """Summarise tables that stand side by side, in blocks, without joining or copying them.
+
+        A root that need not be ``triangular`` spares a wide table a QR that would not shrink it.
+        """
         precision = np.concatenate([np.full(x.shape[1], np.finfo(x.dtype).eps) for x in parts])
         p, dtype = len(precision), double_of(np.result_type(*parts))
         zeros = np.zeros(p, dtype)
@@ -64,7 +67,8 @@ class Summary(NamedTuple):
             if weights is not None:
                 block *= np.sqrt(w)[:, None]
             n_rows = int(np.count_nonzero(w))
-            total = total.merge(cls(n_rows, float(w.sum()), origin, offset, block, total.precision))
+            own = cls(n_rows, float(w.sum()), origin, offset, block, total.precision)
+            total = total.merge(own) if triangular or len(parts[0]) > p else own
         return total
 
     def merge(self, other: Self) -> Self:
