@@ -96,11 +96,8 @@ class BayesianChangePoint(BatchEstimator):
         method = check_choice("method", self.method, ("exact", "gibbs"))
         n_draws, rng = check_integer("n_draws", self.n_draws), check_random_state(self.random_state)
         n_warmup = check_integer("n_warmup", self.n_warmup, minimum=0)
-        family = (
-            clone(self.family)
-            if isinstance(self.family, ConjugateFamily)
-            else _prior(self.family, X)
-        )
+        given = isinstance(self.family, ConjugateFamily)
+        family = clone(self.family) if given else _prior(self.family, X)
         whole = clone(family).fit(X)
         running, rows = whole._running(X)
         counts = self._counts(n := len(rows))
@@ -116,23 +113,19 @@ class BayesianChangePoint(BatchEstimator):
                 f'limit is {_MOST_WORK:.0e}. Use method="gibbs", or pool neighbouring rows.'
             )
         else:
-            cuts, evidences = (several_changes if most > 1 else one_change)(
-                running, rows, counts, n_draws, rng
-            )
+            solve = several_changes if most > 1 else one_change
+            cuts, evidences = solve(running, rows, counts, n_draws, rng)
+        logs = np.zeros(1) if evidences is None else evidences
         return self._adopt(
             X,
             whole.n_features_in_,
             family=family,
             change_probs=cuts.probs,
             changes=cuts.best,
-            n_changes_probs=np.bincount(
-                counts, softmax(np.zeros(1) if evidences is None else evidences)
-            ),
+            n_changes_probs=np.bincount(counts, softmax(logs)),
             means=cuts.means[:, 0] if cuts.means.shape[1] == np.ndim(X) == 1 else cuts.means,
             draws=cuts.draws,
-            log_evidence=None
-            if evidences is None
-            else float(logsumexp(evidences) - np.log(len(counts))),
+            log_evidence=None if evidences is None else float(logsumexp(logs, b=1 / len(logs))),
         )
 
     def _counts(self, n: int) -> Array:
@@ -162,9 +155,8 @@ def _prior(name: Any, X: Any) -> ConjugateFamily:
     if name == "auto" and rows.shape[1] == 1 and not (rows % 1).any() and rows.min() >= 0:
         if rows.max() <= 1:
             return DirichletCategorical(categories=[0, 1])
-        dispersion = np.minimum(steps**2 / np.maximum(rows[1:] + rows[:-1], 1), 9)[
-            rows[1:] + rows[:-1] > 0
-        ]
+        pairs = rows[1:] + rows[:-1]
+        dispersion = np.minimum(steps[pairs > 0] ** 2 / pairs[pairs > 0], 9)
         name = "poisson" if dispersion.size and 0.2 < dispersion.mean() < 1.6 else name
     if name == "poisson":
         return GammaPoisson(1.0, 1 / float(abs(rows).mean() or 1))

@@ -34,9 +34,8 @@ class Solution(NamedTuple):
     def log_evidence(self, scale: float = 1.0) -> float:
         """If the kernel and the noise were both so many times as large."""
         half = self.coef.shape[1] / 2
-        return -half * (
-            self.dof * math.log(math.pi / half * scale) + self.log_det + self.misfit / scale
-        )
+        constant = self.dof * math.log(math.pi / half * scale)
+        return -half * (constant + self.log_det + self.misfit / scale)
 
 
 def _triangle(kernel: Kernel, X: Array, noise: float, jitter: float) -> Array:
@@ -84,9 +83,8 @@ class Exact(NamedTuple):
         ones, values, n = self.white[:, 0], self.white[:, 1:], len(self.white)
         intercept = self.centered * (ones @ values) / (ones @ ones)
         rest = values - np.outer(ones, intercept)
-        log_det = 2 * np.log(self.factor.diagonal()).sum() + self.centered * math.log(
-            ones @ ones / n
-        )
+        log_det = 2 * np.log(self.factor.diagonal()).sum()
+        log_det += self.centered * math.log(ones @ ones / n)
         coef = solve_lower(self.factor, rest, transposed=True)
         return Solution(coef, intercept, n - self.centered, float(log_det), squares(rest))
 
@@ -141,9 +139,8 @@ class Inducing(NamedTuple):
     ) -> Self:
         """In O(nm²) for m points, and in memory that does not grow with n."""
         nothing = Summary.of(np.zeros((0, len(points) + Y.shape[1])))
-        start = cls(
-            *Projection.onto(kernel, points), nothing._asdict(), 0.0, np.zeros((0, 0)), centered
-        )
+        projection = Projection.onto(kernel, points)
+        start = cls(*projection, nothing._asdict(), 0.0, np.zeros((0, 0)), centered)
         return start.extended(kernel, noise, X, Y)
 
     def extended(self, kernel: Kernel, noise: float, X: Array, Y: Array) -> Self:
@@ -162,13 +159,9 @@ class Inducing(NamedTuple):
         m, dof, weights = len(self.points), self.summary.n_rows - self.centered, self._weights()
         mean = self.summary.mean * self.centered
         log_det = dof * math.log(noise) + 2 * np.log(abs(self.triangle.diagonal()[:m])).sum()
-        coef, misfit = (
-            solve_lower(self.factor, weights, transposed=True),
-            squares(self.triangle[m:]),
-        )
-        return Solution(
-            coef, mean[m:] - mean[:m] @ weights, dof, float(log_det + self.missed / noise), misfit
-        )
+        coef = solve_lower(self.factor, weights, transposed=True)
+        intercept, misfit = mean[m:] - mean[:m] @ weights, squares(self.triangle[m:])
+        return Solution(coef, intercept, dof, float(log_det + self.missed / noise), misfit)
 
     def parts(self, kernel: Kernel, noise: float, X: Array) -> tuple[Array, Array]:
         """As for `Exact`."""
@@ -184,9 +177,8 @@ class Inducing(NamedTuple):
         residuals, root = Y - Z @ weights - found.intercept, inverse_of(self.triangle[:m, :m])
         WZ = Z - (Z - self.summary.mean[:m] * self.centered) @ (root @ root.T)
         WZ += residuals @ (weights.T / scale)
-        total = self._projection.gradient(kernel, X, Z, WZ) - kernel._diagonal_gradients(X).sum(
-            axis=1
-        )
+        total = self._projection.gradient(kernel, X, Z, WZ)
+        total -= kernel._diagonal_gradients(X).sum(axis=1)
         own = (squares(residuals) / scale + self.missed) / noise - (found.dof - m + squares(root))
         return Y.shape[1] / 2 * np.r_[total / noise, own]
 

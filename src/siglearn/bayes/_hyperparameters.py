@@ -147,9 +147,8 @@ def _natural(kernel: Kernel, X: Array) -> list[Array]:
     """The logarithms of length scales that suit the data, among NaN for all else."""
     found = [np.full(np.size(getattr(kernel, name)), np.nan) for name in kernel.tunable]
     if isinstance(kernel, RadialKernel):
-        found[0][:] = np.log(
-            column_scales(X) if np.ndim(kernel.length_scale) else spread_of(X, None)
-        )
+        scales = column_scales(X) if np.ndim(kernel.length_scale) else spread_of(X, None)
+        found[0][:] = np.log(scales)
     if isinstance(kernel, Composite):
         inputs = kernel._mapped(X) if isinstance(kernel, Warped) else X
         found += [logs for part in kernel._each() for logs in _natural(part, inputs)]

@@ -154,13 +154,8 @@ class _Density:
             scaled = turn / np.sqrt(np.maximum(abs(bends), _FLAT))
             axes, step = axes @ scaled, slope @ scaled
             if done:
-                return (
-                    x,
-                    value,
-                    axes
-                    if bends[0] > 0.25 or (bends[0] > _FLAT and not monitor.converged)
-                    else None,
-                )
+                is_peak = bends[0] > (0.25 if monitor.converged else _FLAT)
+                return x, value, axes if is_peak else None
             gain, rounding = step @ step / 2, 1e-14 * abs(value)
             if bends[0] < -_FLAT and gain < 1e-6:  # on a saddle, there is no slope to follow
                 step[0], gain = 1.0, math.inf

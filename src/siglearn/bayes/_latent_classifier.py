@@ -1,7 +1,7 @@
 """The base of the classifiers that hold a Gaussian belief about a latent score."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +25,11 @@ class Beliefs(NamedTuple):
 
     link: str
     each: list[dict[str, Any]]
+
+    @classmethod
+    def of(cls, link: str, beliefs: list[Belief]) -> Self:
+        """In the form that is saved."""
+        return cls(link, [belief._asdict() for belief in beliefs])
 
     def variances(self, rows: Array) -> Array:
         """A column for each score."""

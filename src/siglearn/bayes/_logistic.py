@@ -134,16 +134,11 @@ class BayesianLogisticRegression(LatentClassifier):
         min(monitors, key=lambda m: m.converged).warn_if_early("BayesianLogisticRegression")
         spread = root if root.ndim == 2 else np.diag(root) if axes is None else root[:, None] * axes
         spread = linalg.block_diag(spread, np.full((1, int(centered)), INTERCEPT_STD))
-        rest, axes = (
-            (None, None) if axes is None else (np.r_[root, 0], np.pad(axes, ((0, 1), (0, 0))))
-        )
+        rest, columns, origin = None, np.arange(p + 1), np.r_[center, 0]
+        if axes is not None:
+            rest, axes = np.r_[root, 0], np.pad(axes, ((0, 1), (0, 0)))
         fits = [sites for sites in near if sites]
-        beliefs = [
-            Belief(
-                np.arange(p + 1), spread @ sites.root, rest, axes, np.r_[center, 0], 0.0
-            )._asdict()
-            for sites in fits
-        ]
+        beliefs = [Belief(columns, spread @ s.root, rest, axes, origin, 0.0) for s in fits]
         weights = np.array([spread @ sites.mean for sites in fits])
         return self._adopt(
             X,
@@ -151,7 +146,7 @@ class BayesianLogisticRegression(LatentClassifier):
             classes=classes,
             coef=weights[:, :p].copy(),
             intercept=weights[:, p] - weights[:, :p] @ center,
-            beliefs=Beliefs(self.link, beliefs),
+            beliefs=Beliefs.of(self.link, beliefs),
             prior_cov=root**2 if learns else None,
             **{"elbo" if method == "variational" else "log_evidence": total},
             **record(*monitors),

@@ -191,9 +191,8 @@ class GaussianProcessRegressor(Regressor, GaussianProcess):
         if check_flag("return_std", return_std) & check_flag("return_cov", return_cov):
             raise InputError("Ask for return_std or for return_cov, but not for both.")
         if return_cov:
-            check_memory(
-                32 * len(inputs) ** 2, f"A covariance of {len(inputs):,} rows", "Use fewer."
-            )
+            n = len(inputs)
+            check_memory(32 * n**2, f"A covariance of {n:,} rows", "Use fewer.")
             V, W = self._posterior.parts(self.kernel_, self.noise_var_, inputs)
             cov = gram(self.kernel_, inputs) - V @ V.T + W @ W.T
             np.fill_diagonal(cov, np.maximum(cov.diagonal(), 0) + noise)
@@ -290,13 +289,11 @@ def _warn_if_coarse(
         nearest.append(distances.argmin(axis=1))
     found, rows = posterior.solve(noise), np.r_[probes, *nearest]
     residuals = data.Y[rows] - found.intercept
-    ours, theirs = np.split(
-        residuals - expansion(kernel, data.X[rows], posterior.points, found.coef), 2
-    )
+    residuals -= expansion(kernel, data.X[rows], posterior.points, found.coef)
+    ours, theirs = np.split(residuals, 2)
     shared = np.vdot(ours, theirs) / (linalg.norm(ours) * linalg.norm(theirs) or 1)
-    if shared > 6 / np.sqrt(len(set(rows[len(probes) :]))) and squares(ours) > 1e-6 * unit**2 * len(
-        probes
-    ):
+    by_chance = 6 / np.sqrt(len(set(rows[len(probes) :])))
+    if shared > by_chance and squares(ours) / len(probes) > 1e-6 * unit**2:
         message = (
             f"{data.n_inducing:,} inducing points are too few: neighbours' errors have a "
             f"correlation of {shared:.2f}. Raise n_inducing, or set it to None."

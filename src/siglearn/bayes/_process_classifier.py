@@ -114,9 +114,8 @@ class GaussianProcessClassifier(LatentClassifier, GaussianProcess):
         rows = sample_rows(n, max(_MOST_LEARNED, m) if m else n)
         monitor = Gains(self.max_iter, self.tol, len(rows) * len(signs))
         if space.free.any():
-            kernel = _Labels(inputs[rows], signs[:, rows], method, link, offset, m).learn(
-                space, monitor
-            )
+            sample = _Labels(inputs[rows], signs[:, rows], method, link, offset, m)
+            kernel = sample.learn(space, monitor)
         labels = _Labels(inputs, signs, method, link, offset, m)
         labels.place_points(kernel)
         inner = [Monitor(1000, 1e-8) for _ in signs]
@@ -124,9 +123,8 @@ class GaussianProcessClassifier(LatentClassifier, GaussianProcess):
         total = sum(sites.log_evidence for sites in fits)
         history = record(monitor) if monitor.n_iter else record(*inner)
         history["converged"] &= all(each.converged for each in inner)
-        min(
-            *inner, monitor if monitor.n_iter else inner[0], key=lambda each: each.converged
-        ).warn_if_early("GaussianProcessClassifier")
+        worst = min([*inner, monitor] if monitor.n_iter else inner, key=lambda each: each.converged)
+        worst.warn_if_early("GaussianProcessClassifier")
         k = len(projection.points)
         columns, scales = np.arange(k + 1), np.r_[np.ones(k), offset]
         beliefs = [
@@ -141,7 +139,7 @@ class GaussianProcessClassifier(LatentClassifier, GaussianProcess):
             projection=projection,
             weights=weights[:, :k].copy(),
             intercept=weights[:, k].copy(),
-            beliefs=Beliefs(link, [belief._asdict() for belief in beliefs]),
+            beliefs=Beliefs.of(link, beliefs),
             log_evidence=total,
             **history,
         )
@@ -159,9 +157,8 @@ class GaussianProcessClassifier(LatentClassifier, GaussianProcess):
             means.append(Z @ self.weights_.T + self.intercept_)
             variances.append(self._beliefs.variances(np.column_stack([Z, np.ones(len(Z))])))
             if not self._projection.jitter:  # it spans the rows, and the rest of f keeps its prior
-                variances[-1] += np.maximum(diagonal(self.kernel_, part) - squares(Z, 1), 0)[
-                    :, None
-                ]
+                unseen = diagonal(self.kernel_, part) - squares(Z, 1)
+                variances[-1] += np.maximum(unseen, 0)[:, None]
         return np.vstack(means), np.vstack(variances)
 
     def _import_state(self, state: dict[str, Any]) -> None:
@@ -198,16 +195,10 @@ class _Labels:
             Z = projection.features(kernel, self.X)
         Z = np.column_stack([Z, np.full(len(Z), self._offset)])
         tol = 1e-3 if self.method == "ep" else 1e-6  # EP's evidence is stationary in its sites
+        monitors = monitors or [Monitor(200, tol) for _ in self.signs]
         fits = [
-            approximate(
-                self.method,
-                Z,
-                signs,
-                self.link,
-                monitors[k] if monitors else Monitor(200, tol),
-                near,
-            )
-            for k, (signs, near) in enumerate(zip(self.signs, self._near, strict=True))
+            approximate(self.method, Z, signs, self.link, monitor, near)
+            for signs, monitor, near in zip(self.signs, monitors, self._near, strict=True)
         ]
         self._near = [*fits]
         return projection, Z, fits

@@ -121,13 +121,9 @@ class Learner:
             gradient = posterior.gradient(kernel, self._noise(logs), data.X, data.Y, scale)
             return value, gradient + np.r_[self.space.prior(logs[:-1])[1], 0]
 
-        low, high = self.space.bounds(
-            start[:-1], _FAINTEST * self.variance, _STRONGEST * self.variance
-        )
-        low, high = (
-            np.r_[low, np.log(_QUIETEST * self.variance)],
-            np.r_[high, np.log(1e4 * self.variance)],
-        )
+        variance = self.variance
+        low, high = self.space.bounds(start[:-1], _FAINTEST * variance, _STRONGEST * variance)
+        low, high = np.r_[low, np.log(_QUIETEST * variance)], np.r_[high, np.log(1e4 * variance)]
         # An amplitude may always grow, as more rows have no trouble in bringing it down.
         low = np.maximum(low, start - reach)
         high = np.where(np.r_[self.space.amplitudes, True], high, np.minimum(high, start + reach))

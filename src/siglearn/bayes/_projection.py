@@ -32,9 +32,8 @@ def choose_points(kernel: Kernel, X: Array, m: int) -> Array:
     X, rng = X[sample_rows(len(X), max(_CANDIDATES, m))], np.random.default_rng(0)
     pivots = pivoted_cholesky(kernel, X, m, _RESOLVED, rng).pivots
     # Spare ones serve a kernel that turns out to be narrower.
-    spare = rng.permutation(np.setdiff1d(np.arange(len(X)), pivots))[
-        : min(m - len(pivots), len(pivots) + 20)
-    ]
+    n_spare = min(m - len(pivots), len(pivots) + 20)
+    spare = rng.permutation(np.setdiff1d(np.arange(len(X)), pivots))[:n_spare]
     return X[np.r_[pivots, spare]]
 
 

@@ -106,10 +106,9 @@ def expectation_propagation(
     rows, values = as_doubles("X", X, 2, real=True), as_doubles("y", y, 1, real=True)
     if len(rows) != len(values):
         raise InputError(f"X has {len(rows)} rows and y has {len(values)}; they must be as long.")
-    check_memory(
-        40 * rows.shape[1] ** 2, f"A covariance of {rows.shape[1]:,} weights", "Use fewer."
-    )
-    center, root = read_prior(prior_mean, as_doubles("prior_cov", prior_cov), rows.shape[1], True)
+    p = rows.shape[1]
+    check_memory(40 * p**2, f"A covariance of {p:,} weights", "Use fewer.")
+    center, root = read_prior(prior_mean, as_doubles("prior_cov", prior_cov), p, True)
     sequential = check_choice("schedule", schedule, ("parallel", "sequential")) == "sequential"
     damping, monitor = check_number("damping", damping, "(0, 1]"), Monitor(max_iter, tol)
     tilted, offsets = _tilted(log_likelihood, moments, values), rows @ center

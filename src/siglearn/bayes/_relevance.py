@@ -122,9 +122,8 @@ class RelevanceVectorRegressor(Regressor, KernelModel):
         if self.kernel is None:
             kernel = best_width(inputs, _PILOT, score)
         kernel = kernel._resolved(inputs, None)
-        table, support = search(
-            kernel, slice(None), monitor, flat_prices(self.inclusion_prob, len(inputs))
-        )
+        prices = flat_prices(self.inclusion_prob, len(inputs))
+        table, support = search(kernel, slice(None), monitor, prices)
         monitor.warn_if_early("RelevanceVectorRegressor")
         fit, places = table.posterior(*support), support.columns
         coef = fit.mean[:, 0] * table.coef_units[places]

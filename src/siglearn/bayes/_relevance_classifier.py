@@ -108,10 +108,8 @@ class RelevanceVectorClassifier(LatentClassifier, KernelModel):
         monitors = [Monitor(self.max_iter, self.tol) for _ in signs]
 
         def score(kernel: Kernel, rows: Array) -> float:
-            dictionary, dear = (
-                Dictionary.of(kernel, inputs[rows]),
-                flat_prices(_PILOT_PRICE, len(rows)),
-            )
+            dictionary = Dictionary.of(kernel, inputs[rows])
+            dear = flat_prices(_PILOT_PRICE, len(rows))
             return sum(
                 _train(dictionary, s[rows], offset, dear, Monitor(*ROUGH)).height for s in signs
             )
@@ -119,23 +117,19 @@ class RelevanceVectorClassifier(LatentClassifier, KernelModel):
         if self.kernel is None:
             kernel = best_width(inputs, _PILOT, score)
         dictionary = Dictionary.of(kernel := kernel._resolved(inputs, None), inputs)
-        machines = [
-            _refined(
-                dictionary, labels, offset, _train(dictionary, labels, offset, prices, monitor)
-            )
-            for labels, monitor in zip(signs, monitors, strict=True)
-        ]
+        machines = []
+        for labels, monitor in zip(signs, monitors, strict=True):
+            machine = _train(dictionary, labels, offset, prices, monitor)
+            machines.append(_refined(dictionary, labels, offset, machine))
         min(monitors, key=lambda m: m.converged).warn_if_early("RelevanceVectorClassifier")
         support = np.unique(np.concatenate([machine.places for machine in machines]))
         weights, beliefs = np.zeros((len(signs), len(support) + 1)), []
         for row, (places, deviations, sites, _) in zip(weights, machines, strict=True):
-            columns, scales = (
-                np.r_[support.searchsorted(places), len(support)],
-                np.r_[deviations, offset],
-            )
+            columns = np.r_[support.searchsorted(places), len(support)]
+            scales = np.r_[deviations, offset]
             row[columns] = scales * sites.mean
             belief = Belief(columns, scales[:, None] * sites.root, None, None, 0.0 * columns, 0.0)
-            beliefs.append(belief._asdict())
+            beliefs.append(belief)
         stored, vectors = self._kept(kernel, inputs[support])
         return self._adopt(
             X,
@@ -146,7 +140,7 @@ class RelevanceVectorClassifier(LatentClassifier, KernelModel):
             relevance_vectors=vectors,
             dual_coef=weights[:, :-1].copy(),
             intercept=weights[:, -1].copy(),
-            beliefs=Beliefs("logit", beliefs),
+            beliefs=Beliefs.of("logit", beliefs),
             log_evidence=sum(machine.sites.log_evidence for machine in machines),
             **record(*monitors),
         )
@@ -207,9 +201,9 @@ def _train(
         least = max(monitor.tol, 1e-14) * n
         for _ in range(FEWEST_STEPS):
             path = list(islice(search.steps(start, least, barred), max(FEWEST_STEPS, len(places))))
-            for count in sorted(
-                {len(path) >> k for k in (0, 1, 2)} - {0} | {1}, reverse=True
-            ) * bool(path):
+            # All the steps, or a half, a quarter, or only the first.
+            counts = {len(path), len(path) // 2, len(path) // 4, min(len(path), 1)} - {0}
+            for count in sorted(counts, reverse=True):
                 columns, priors, _ = path[count - 1][1]
                 trial = settle(columns, np.sqrt(priors) / table.scales[columns], sites)
                 if trial.height > before:

@@ -18,9 +18,8 @@ _LASSO_STEPS = 20
 def full(table: Table, noise: float | None) -> Support:
     """Every column that varies, with priors that share the targets' energy."""
     columns = np.flatnonzero(table.alive)
-    return Support(
-        columns, np.full(len(columns), (table.n or 1) / max(len(columns), 1)), noise or 0.1
-    )
+    priors = np.full(len(columns), (table.n or 1) / max(len(columns), 1))
+    return Support(columns, priors, noise or 0.1)
 
 
 def reweight(table: Table, solver: str, noise: float | None, monitor: Monitor) -> Support:
@@ -66,9 +65,8 @@ def best_prefix(table: Table, support: Support, prices: Array, noise: float | No
     order = np.argsort(-support.priors)[: max(math.ceil(table.n) - 2, 0)]
     rows = triangularize(np.hstack([table.A[:, support.columns[order]], table.B]))
     k = min(len(order), len(rows))
-    rss = (
-        np.r_[squares(rows[::-1, len(order) :], 1).cumsum()[::-1], 0.0][: k + 1] / table.B.shape[1]
-    )
+    tails = squares(rows[::-1, len(order) :], 1).cumsum()[::-1]
+    rss = np.r_[tails, 0.0][: k + 1] / table.B.shape[1]
     sizes, pivots = np.arange(k + 1), abs(rows.diagonal()[:k]) ** 2 * support.priors[order[:k]]
     levels = np.maximum(rss / np.maximum(table.n - sizes, 1), NOISE_FLOOR)
     levels = levels if noise is None else np.full(k + 1, noise)

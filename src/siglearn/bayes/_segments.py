@@ -55,9 +55,8 @@ def one_change(
     means += probs[0] * overall[-1]
     draws = _pick(logs, rng, n_draws)
     best = np.array([1 + splits.argmax()] if counts[evidences.argmax()] else [], int)
-    return Cuts(
-        np.r_[0, probs[1:]], means, best, np.where(draws, draws, n)[:, None][:, : counts.max()]
-    ), evidences
+    draws = np.where(draws, draws, n)[:, None][:, : counts.max()]
+    return Cuts(np.r_[0, probs[1:]], means, best, draws), evidences
 
 
 def several_changes(
@@ -141,6 +140,5 @@ def sample_changes(
         for s, t in pairwise(cuts) if i >= 0 else ():
             draws[i], heights[i] = cuts[1:-1], heights[i] + stretch(s, t)[0]
             means[s:t] += stretch(s, t)[1] / n_draws
-    return Cuts(
-        np.bincount(draws.ravel(), minlength=n) / n_draws, means, draws[heights.argmax()], draws
-    )
+    probs = np.bincount(draws.ravel(), minlength=n) / n_draws
+    return Cuts(probs, means, draws[heights.argmax()], draws)

@@ -23,9 +23,8 @@ def empty(noise: float) -> Support:
 
 def flat_prices(inclusion_prob: float, m: int) -> Array:
     """The nats that each number of m columns costs, if each is in use by itself with a chance."""
-    return np.arange(m + 1) * np.log(
-        1 / check_number("inclusion_prob", inclusion_prob, "(0, 0.5]") - 1
-    )
+    chance = check_number("inclusion_prob", inclusion_prob, "(0, 0.5]")
+    return np.arange(m + 1) * np.log(1 / chance - 1)
 
 
 def size_prices(m: int) -> Array:

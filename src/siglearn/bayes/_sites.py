@@ -154,11 +154,10 @@ def propagate(
     stage, moved, length = _Stage.of(Z, now, moments), np.zeros(len(Z)), damping
     while True:
         old = stage
-        step = (
-            _sweep(Z, old.sites, moments, length) - now
-            if sequential
-            else length * (old.wanted - now)
-        )
+        if sequential:
+            step = _sweep(Z, old.sites, moments, length) - now
+        else:
+            step = length * (old.wanted - now)
         # Sites that all move at once can overshoot so far that the evidence plunges.
         floor = old.sites.log_evidence - _PLUNGE - Z.shape[1]
         while True:

@@ -52,10 +52,8 @@ class MeanField:
         self.table, self.given = table, given
         self.rows, self.energies = np.ascontiguousarray(table.A.T), 1.0 * table.alive
         m, k = len(self.rows), len(start.columns)
-        self.probs, self.means = (
-            table.spread(start.columns, np.ones(k)),
-            table.spread(start.columns, mean),
-        )
+        self.probs = table.spread(start.columns, np.ones(k))
+        self.means = table.spread(start.columns, mean)
         priors = np.full(m, max(squares(mean) / max(k, 1), _NARROWEST))
         self.hyper = self._held(Hyper(k / max(m, 1), priors, start.noise))
 
@@ -78,10 +76,8 @@ class MeanField:
         table, m, before = self.table, max(len(self.rows), 1), -np.inf
         while True:
             for _ in range(_SWEEPS):
-                (chance, priors, noise), residual = (
-                    self.hyper,
-                    self.residual(self.probs * self.means),
-                )
+                chance, priors, noise = self.hyper
+                residual = self.residual(self.probs * self.means)
                 problem = self.rows, self.energies, priors, noise, logit(chance), table.half
                 mean_field_sweep(*problem, residual, self.probs, self.means)
             self._solve_means()
@@ -94,10 +90,8 @@ class MeanField:
                 return
             width = max(probs @ sizes / max(probs.sum(), 1e-300), _NARROWEST)
             level = max(rss / table.n, NOISE_FLOOR) if table.n else 1.0
-            self.hyper, before = (
-                self._held(Hyper(probs.sum() / m, np.full(len(probs), width), level)),
-                bound,
-            )
+            self.hyper = self._held(Hyper(probs.sum() / m, np.full(len(probs), width), level))
+            before = bound
 
     def _solve_means(self) -> None:
         """Solve for the likely weights together, as sweeps are slow if their columns are alike."""
@@ -129,9 +123,8 @@ class MeanField:
             scaled = self.rows[used].T * np.sqrt(priors[used] / noise)
             root = inverse_of(shifted_root(scaled))
             white = (self.table.B[:, 0] / math.sqrt(noise)) @ scaled.conj() @ root.conj()
-            weights[used] = np.sqrt(priors[used]) * (
-                root @ (white + standard_normal(rng, white.shape, white))
-            )
+            white += standard_normal(rng, white.shape, white)
+            weights[used] = np.sqrt(priors[used]) * (root @ white)
             if i >= 0:
                 draws[i], probs = weights, probs + chances / n_draws
         mean = draws.mean(axis=0)
@@ -149,9 +142,7 @@ def enumerate_supports(
     def factors(sets: Array) -> Array:
         k = sets.shape[1]
         rows = both.T[np.pad(sets, ((0, 0), (0, 1)), constant_values=m)].swapaxes(1, 2)
-        prior = np.broadcast_to(
-            np.eye(k + 1, k + 1) * (np.arange(k + 1) < k), (len(sets), k + 1, k + 1)
-        )
+        prior = np.broadcast_to(np.diag(np.r_[np.ones(k), 0]), (len(sets), k + 1, k + 1))
         return np.asarray(np.linalg.qr(np.concatenate([rows, prior], axis=1), mode="r"))
 
     batches = []
@@ -160,15 +151,13 @@ def enumerate_supports(
         while some := list(islice(every, _BATCH)):
             sets = np.array(some, np.int8).reshape(len(some), k)
             pivots = abs(factors(sets).diagonal(axis1=1, axis2=2))
-            logs = table.log_density(
-                noise, 2 * np.log(pivots[:, :k]).sum(axis=1), pivots[:, k] ** 2
-            )
+            log_dets = 2 * np.log(pivots[:, :k]).sum(axis=1)
+            logs = table.log_density(noise, log_dets, pivots[:, k] ** 2)
             batches.append((sets, logs + k * logit(chance) + m * math.log1p(-chance)))
     total = float(logsumexp(np.concatenate([logs for _, logs in batches])))
     masses = [np.exp(logs - total) for _, logs in batches]
-    counts = rng.multinomial(
-        n_draws, np.array([mass.sum() for mass in masses]) / sum(map(np.sum, masses))
-    )
+    totals = np.array([mass.sum() for mass in masses])
+    counts = rng.multinomial(n_draws, totals / totals.sum())
     probs, summary, root, draws = np.zeros(m), Summary.of(both[:0, :m]), both[:0, :m], []
     for (sets, logs), mass, count in zip(batches, masses, counts, strict=True):
         if not (kept := logs > total + _NEGLIGIBLE).any():
@@ -183,10 +172,8 @@ def enumerate_supports(
         within = (roots * np.sqrt(mass)[:, None, None]).conj().swapaxes(1, 2)
         root = triangularize(root, within.reshape(len(sets) * k, m))
         chosen = rng.choice(len(sets), count, p=mass / mass.sum())
-        draws.append(
-            means[chosen] + (roots[chosen] @ standard_normal(rng, (count, k, 1), R))[:, :, 0]
-        )
+        errors = roots[chosen] @ standard_normal(rng, (count, k, 1), R)
+        draws.append(means[chosen] + errors[:, :, 0])
     root = triangularize(root, summary.root).conj().T
-    return Answer(
-        probs.clip(0, 1), summary.mean.conj(), root, rng.permutation(np.vstack(draws))
-    ), total
+    shuffled = rng.permutation(np.vstack(draws))
+    return Answer(probs.clip(0, 1), summary.mean.conj(), root, shuffled), total

@@ -128,15 +128,12 @@ class SpikeAndSlabRegression(WeightRegressor):
         check_memory(48 * n_draws * p * (method != "variational"), "draws_", "Lower n_draws.")
         table, runs = whole._replace(A=whole.A[:, columns]), []
         # The bound has many peaks. Sparse Bayesian learning finds a high one when weights are few.
-        sparse = (
-            select(table, "auto", noise, automatic_prices(table), Monitor(100, 1e-4))
-            if len(columns)
-            else empty(1.0)
-        )
+        sparse = empty(1.0)
+        if len(columns):
+            sparse = select(table, "auto", noise, automatic_prices(table), Monitor(100, 1e-4))
         for start in sparse, empty(1.0):
-            field = MeanField(
-                table, Given(chance, priors, noise), start, table.posterior(*start).mean[:, 0]
-            )
+            mean = table.posterior(*start).mean[:, 0]
+            field = MeanField(table, Given(chance, priors, noise), start, mean)
             field.run(monitor := Monitor(self.max_iter, self.tol))
             runs.append((field, monitor))
         field, monitor = max(runs, key=lambda run: round(run[1].objective[-1], 3))
@@ -144,9 +141,8 @@ class SpikeAndSlabRegression(WeightRegressor):
         hyper, units, learned = field.hyper, whole.coef_units[columns], dict[str, Any]()
         if method == "variational" or not len(columns):
             probs, mean, none = field.probs, field.probs * field.means, np.zeros((len(columns), 0))
-            belief = Belief.along(
-                whole, columns, np.sqrt(field.spreads), none, np.zeros(0), hyper.noise
-            )
+            deviations = np.sqrt(field.spreads)
+            belief = Belief.along(whole, columns, deviations, none, np.zeros(0), hyper.noise)
             learned["slabs"] = _Slabs(field.means * units, np.sqrt(field.variances) * units)
         else:
             if method == "exact":

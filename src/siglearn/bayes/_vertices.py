@@ -22,10 +22,8 @@ def find_vertices(X: Array, k: int, rng: np.random.Generator) -> Array:
     noise = np.sum(s[k:] ** 2)
     total = np.sum(s**2) + len(X) * np.sum(summary.mean**2)
     clean = total - noise - k / bands * total > noise * 10**1.5 * k
-    axes, origin = (
-        linalg.svd(summary.rows(centered=False), full_matrices=False)[2][:k],
-        np.zeros(bands),
-    )
+    axes = linalg.svd(summary.rows(centered=False), full_matrices=False)[2][:k]
+    origin = np.zeros(bands)
     points = X @ axes.T
     levels = points @ points.mean(axis=0)
     if clean and (levels >= 0).all():  # brightness is divided out, and black pixels are no corner
