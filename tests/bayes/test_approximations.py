@@ -54,6 +54,13 @@ def test_the_information_criterion_takes_the_peak_of_the_likelihood_alone():
     assert found.mean == pytest.approx((y.sum() + 3) / 51)
 
 
+def test_a_peak_a_billion_deviations_away_is_reached():
+    found = laplace_approximation(stats.norm(1.7e9).logpdf, 0)
+    assert_allclose(
+        [found.mean[0] - 1.7e9, found.cov[0, 0], found.log_evidence], [0, 1, 0], atol=1e-3
+    )
+
+
 def test_it_leaves_a_trough_and_follows_a_curved_ridge():
     assert abs(laplace_approximation(lambda x: -((x[0] ** 2 - 1) ** 2), 0).mean) == pytest.approx(1)
     ridge = laplace_approximation(
@@ -69,6 +76,7 @@ def test_it_leaves_a_trough_and_follows_a_curved_ridge():
         (lambda x: -(x[0] ** 2), "no peak"),
         (lambda x: x[0] - x[1] ** 2, "no peak"),
         (lambda x: -x.sum() if x.min() > 0 else -np.inf, "no peak"),
+        (lambda x: -abs(x - 0.3).sum(), "pointed"),
         (lambda x: np.log(x[0] - 5), "finite at x0"),
         (lambda x: -(x**2), "one real number"),
         (3.0, "must be a function"),

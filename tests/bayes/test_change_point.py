@@ -110,6 +110,36 @@ def test_a_steady_sequence_has_no_change(X):
     assert BayesianChangePoint(n_changes=range(4)).fit(X).changes_.size == 0
 
 
+@pytest.mark.parametrize(("shift", "gain", "changes"), [(0, 1, []), (1, 1, [100]), (0, 3, [100])])
+def test_twenty_columns(shift, gain, changes):
+    X = np.random.default_rng(0).standard_normal((200, 20))
+    X[100:] = gain * X[100:] + shift
+    assert_array_equal(BayesianChangePoint(n_changes=[0, 1]).fit(X).changes_, changes)
+
+
+def test_constant_and_repeated_columns_hide_nothing():
+    x, model = (
+        np.random.default_rng(0).normal(np.repeat([0, 1], 100)),
+        BayesianChangePoint(n_changes=[0, 1]),
+    )
+    probs, means = model.fit(x).change_probs_, model.means_
+    assert_allclose(model.fit(np.c_[np.ones(200), x, 1.8 * x + 32]).change_probs_, probs)
+    assert_allclose(model.means_, np.c_[np.ones(200), means, 1.8 * means + 32])
+    assert_array_equal(model.fit(np.c_[x, (1.8 * x + 32).round(2)]).changes_, [100])
+
+
+def test_whole_readings_are_not_taken_for_counts():
+    rng = np.random.default_rng(0)
+    readings = rng.normal(1000, 16, 200).round()
+    assert isinstance(BayesianChangePoint().fit(readings).family_, NormalInverseWishart)
+    assert isinstance(BayesianChangePoint().fit(rng.poisson(1000, 200)).family_, GammaPoisson)
+
+
+def test_a_loud_stretch_hides_no_step_in_a_quiet_one():
+    x = np.random.default_rng(0).normal(np.repeat([0, 0.5, 0], 100), np.repeat([0.1, 0.1, 30], 100))
+    assert_array_equal(BayesianChangePoint(n_changes=range(4)).fit(x).changes_, [100, 200])
+
+
 def test_one_change_in_a_long_sequence():
     x = np.random.default_rng(0).standard_normal(200_000) + 0.5 * (np.arange(200_000) >= 123_456)
     assert BayesianChangePoint().fit(x).changes_[0] == pytest.approx(123_456, abs=60)

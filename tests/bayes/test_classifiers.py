@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 from scipy.special import expit, log_expit, log_ndtr
 from sklearn import gaussian_process as sk
-from sklearn.datasets import load_iris, make_moons
+from sklearn.datasets import load_digits, load_iris, make_moons
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
@@ -16,8 +16,8 @@ from siglearn.bayes import (
     GaussianProcessClassifier,
     RelevanceVectorClassifier,
 )
+from siglearn.bayes._labels import Labels
 from siglearn.bayes._links import LINKS
-from siglearn.bayes._process_classifier import _Labels
 from siglearn.kernels import Gaussian, Linear, Matern
 from siglearn.sampling import NoUTurnSampler
 from tests.bayes.tables import LABELS, PLAIN, quadrature, rises
@@ -139,7 +139,7 @@ def test_a_given_kernel_agrees_with_scikit_learn():
 @pytest.mark.parametrize("n_inducing", [None, 12])
 def test_gradients_equal_differences(method, link, n_inducing):
     (X, y), kernel = make_moons(50, noise=0.3, random_state=0), 3 * Matern([0.8, 1.5])
-    labels, logs = _Labels(X, 2.0 * y[None] - 1, method, link, 10.0, n_inducing), kernel._logs()
+    labels, logs = Labels(X, 2.0 * y[None] - 1, method, link, 10.0, n_inducing), kernel._logs()
     labels.place_points(kernel)
 
     def evidence(logs):
@@ -157,6 +157,19 @@ def test_a_process_learns_calibrated_probabilities(options):
     y = 1 * (rng.random(3400) < truth)
     chances = GaussianProcessClassifier(**options).fit(X[:400], y[:400]).predict_proba(X[400:])
     assert log_loss(y[400:], chances) < log_loss(y[400:], truth[400:]) + 0.025
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_columns_of_noise_do_not_leave_a_process_linear(seed):
+    X, y = make_moons(1200, noise=0.2, random_state=seed)
+    X = np.c_[X, np.random.default_rng(seed).normal(size=(1200, 2))]
+    assert GaussianProcessClassifier().fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.94
+
+
+def test_many_classes_are_not_far_too_timid():
+    X, y = load_digits(return_X_y=True)
+    model = BayesianLogisticRegression().fit(X[:900:6], y[:900:6])
+    assert model.score(X[900:], y[900:]) - model.predict_proba(X[900:]).max(axis=1).mean() < 0.17
 
 
 @each

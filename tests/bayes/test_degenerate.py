@@ -84,3 +84,35 @@ def test_more_columns_than_rows(model, n):
         return
     mean = sound(model.fit(X[:n], y[:n]), X)
     assert np.linalg.norm((mean - y)[:n]) <= np.linalg.norm(y[:n] - y[:n].mean()) + 1e-6
+
+
+@pytest.mark.parametrize("p", [2, 60])
+def test_copied_rows_do_not_make_it_sure(model, p):
+    X, y, _ = sparse(540, p, 2, noise=0.5)
+    twice = np.r_[:40, :40]
+    if p > 40 and hasattr(model, "partial_fit"):  # it keeps no rows to compare
+        pytest.skip("it counts every row")
+    mean, std = model.fit(X[twice], y[twice]).predict(X[40:], True, include_noise=True)
+    assert np.mean(abs(y[40:] - mean) < 1.96 * std) > 0.8
+
+
+@pytest.mark.parametrize(
+    "model", [m for m in MODELS if "kernel" not in m.get_params()], indirect=True, ids=repr
+)
+def test_columns_that_matter_only_together(model):
+    if model.get_params().get("method") == "em":
+        pytest.skip("EM climbs to the nearest peak")
+    rng = np.random.default_rng(0)
+    year = rng.uniform(1990, 2020, 200)
+    y = (year - 2005) ** 2 / 100 + rng.normal(0, 0.1, 200)
+    assert model.fit(np.c_[year, year**2], y).noise_var_ == pytest.approx(0.01, rel=0.25)
+
+
+@pytest.mark.parametrize("kind", [bayes.RelevanceVectorRegressor, bayes.GaussianProcessRegressor])
+def test_constant_columns_and_a_stray_input_leave_the_default_kernel_alone(kind):
+    X, noise = regression(300, 1, noise=0)[0], np.random.default_rng(1).normal(0, 0.1, 300)
+    y = np.sin(3 * X[:, 0]) + noise
+    padded = np.c_[X, np.ones((300, 3))]
+    assert_allclose(kind().fit(padded, y).predict(padded), kind().fit(X, y).predict(X), atol=5e-3)
+    X[0] = -9999
+    assert np.std((kind().fit(X, y).predict(X) - y)[1:]) < 0.12

@@ -132,6 +132,29 @@ def test_many_length_scales_do_not_fit_the_noise_of_few_rows():
     assert np.mean(inside) > 0.85
 
 
+def test_noise_is_not_taken_for_a_fine_pattern():
+    tables = np.random.default_rng(0).normal(size=(8, 100, 11))
+    found = [
+        GaussianProcessRegressor().fit(table[:, 1:], table[:, 0]).noise_var_ for table in tables
+    ]
+    assert np.sum(np.less(found, 0.1)) <= 1  # a table may hold a pattern by chance
+    assert np.median(found) > 0.7
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fine_wave_in_one_of_six_columns_is_found(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((400, 6))
+    y = np.sin(40 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.1, 400)
+    assert GaussianProcessRegressor().fit(X, y).noise_var_ == pytest.approx(0.01, rel=0.3)
+
+
+def test_a_linear_term_of_dates_is_told_to_centre_them():
+    t = np.linspace(0, 10, 50)
+    with pytest.warns(RankWarning, match="Centre X"):
+        GaussianProcessRegressor(Periodic(1) + Linear()).fit(t[:, None] + 2.46e6, np.sin(t))
+
+
 def test_a_fine_wave_is_not_taken_for_noise():
     x = np.random.default_rng(0).random((600, 1))
     y = np.sin(300 * x[:, 0]) + np.random.default_rng(1).normal(0, 0.1, 600)
@@ -245,6 +268,7 @@ def test_it_learns_from_strings():
     [
         (lambda m: given(n_inducing=None).fit(*hills(20_000)), "Set n_inducing"),
         (lambda m: given("precomputed").fit(np.eye(3), [1, 2, 3]), "cannot be"),
+        (lambda m: GaussianProcessRegressor(sk.kernels.RBF()).fit(*hills(9)), "optimizer=None"),
         (lambda m: given(fixed=["width"]).fit(*hills(9)), "length_scale"),
         (lambda m: m.predict(np.eye(3), True, True), "not for both"),
         (lambda m: m.predict(np.zeros((20_000, 3)), return_cov=True), "Use fewer"),

@@ -13,7 +13,7 @@ from siglearn.bayes import (
     SparseBayesianRegression,
 )
 from siglearn.kernels import Gaussian, Matern
-from tests.bayes.tables import PLAIN, rises
+from tests.bayes.tables import PLAIN, rises, sparse
 from tests.signals import normal
 
 WIDTH = Gaussian(4.5**0.5)
@@ -68,6 +68,19 @@ def test_its_band_covers_new_rows_and_its_draws_fill_the_band():
     assert_allclose(
         draws.std(axis=0), model.predict(X[::500], True, include_noise=False)[1], rtol=0.03
     )
+
+
+def test_a_season_is_found_under_a_trend():
+    rng = np.random.default_rng(0)
+    t = rng.uniform(0, 15, 300)
+    y = t + np.sin(2 * np.pi * t) + rng.normal(0, 0.2, 300)
+    assert RelevanceVectorRegressor().fit(t[:, None], y).noise_var_ < 0.08
+
+
+def test_many_features_do_not_explain_the_noise_away():
+    X, y, _ = sparse(500, 200, 3, noise=0.5)
+    mean, std = RelevanceVectorRegressor().fit(X[:100], y[:100]).predict(X[100:], True)
+    assert np.mean(abs(y[100:] - mean) < 1.96 * std) > 0.85
 
 
 def test_a_gram_matrix_stands_for_its_kernel():

@@ -57,6 +57,25 @@ def test_endmembers_are_found_among_pure_pixels():
     assert np.linalg.norm(found[:, None] - library, axis=2).min(axis=0).max() < 0.05
 
 
+def test_few_bands_widen_the_intervals():
+    library, shares, X = scene()
+    mean, std = BayesianUnmixing(library[:, :9]).fit(X[:, :9]).posterior(X[:, :9])
+    assert np.mean(abs(mean - shares) < 1.96 * std) == pytest.approx(0.95, abs=0.03)
+
+
+def test_dark_noisy_pixels_are_no_endmembers():
+    library, _, X = scene(1000, noise=0.002, concentration=0.1)
+    X[:5] = np.random.default_rng(0).poisson(1, (5, 60)) / 1000
+    found = BayesianUnmixing(4, random_state=0).fit(X).endmembers_
+    assert np.linalg.norm(found[:, None] - library, axis=2).min(axis=0).max() < 0.05
+
+
+def test_abundances_cannot_sum_to_one_across_units():
+    library, _, X = scene()
+    with pytest.raises(InputError, match="one unit"):
+        BayesianUnmixing(library, sum_to_one=True).fit(1402 * X)
+
+
 def test_units_and_threads_change_nothing():
     library, _, X = scene()
     expected, units = BayesianUnmixing(library).fit_transform(X), np.array([1e-6, 1, 3, 1e8])

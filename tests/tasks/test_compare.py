@@ -174,6 +174,20 @@ def test_a_model_that_would_be_too_slow_is_never_fitted_to_a_whole_fold(monkeypa
     assert max(sizes) <= 2000
 
 
+def test_a_model_that_is_slow_on_a_first_small_sample_goes_no_further(monkeypatch):
+    sizes = []
+
+    def timed(function, *arguments):
+        slow = function is _trial.train_copy and hasattr(arguments[0].model, "predict_latent")
+        sizes.extend([len(arguments[1])] * slow)
+        return function(*arguments), 20 if slow else 1e-6
+
+    monkeypatch.setattr(_trial, "_timed", timed)
+    result = compare(groups(), models=["BayesianLogisticRegression", "NaiveBayes"])
+    assert "about 100 s" in result.summary()["Skipped"]
+    assert sizes == [60]
+
+
 def test_gaps_rule_out_only_the_models_that_cannot_take_them():
     frame = groups()
     frame.loc[::10, "mass"] = None

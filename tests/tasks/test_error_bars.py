@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from siglearn import tasks
+from siglearn.kernels import Periodic
 from tests.tasks.tables import answers, fit, survey, write
 
 
@@ -69,3 +70,21 @@ def test_compare_draws_the_band_of_the_best_model_that_has_one():
     result = tasks.compare(write(wave(300)), models=models, report="r.html")
     assert result.winner == "KernelRidge"
     assert re.search(r"holds \d+%\. Each row was answered by a fit of BayesianLinear", page())
+
+
+def test_a_period_is_in_the_units_of_the_table():
+    frame = pd.DataFrame({"year": np.arange(1900, 1960)})
+    frame["y"] = np.sin(2 * np.pi * frame["year"] / 11) + np.random.default_rng(0).normal(
+        0, 0.1, 60
+    )
+    fit("GaussianProcessRegressor", frame, parameters={"kernel": Periodic(11), "fixed": ["period"]})
+    assert answers(frame + 110)["prediction"].to_numpy() == pytest.approx(frame["y"], abs=0.3)
+
+
+def test_a_prior_treats_every_label_alike():
+    frame = survey(15)
+    predictions = []
+    for table in frame, frame.replace({"east": "west"}):
+        fit("BayesianLinearRegression", table)
+        predictions.append(answers(table).to_numpy())
+    assert predictions[0] == pytest.approx(predictions[1])

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from siglearn.bayes._table import Table, squares
+from siglearn.bayes._table import Table, originals, squares
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_flag, check_integer, check_memory, check_random_state
 from siglearn.core.regressor import each_target
@@ -112,6 +112,7 @@ class WeightRegressor(LinearRegressor):
     _records: ClassVar[dict[str, Any]] = {"belief": Belief}
 
     _belief: Belief
+    noise_var: float | None
     noise_var_: float
 
     @property
@@ -162,8 +163,11 @@ class WeightRegressor(LinearRegressor):
     def _tabulate(self, X: Any, y: Any) -> tuple[Table, tuple[int, ...]]:
         """The checked data, and the shape of one row's targets."""
         data = self._admit(X, y, None, continues=False)
-        p = data.regressors[0].shape[1]
-        summary = Summary.of(*data.regressors, data.targets, triangular=False)
+        (rows,), targets = data.regressors, data.targets
+        p, own = rows.shape[1], originals(rows, targets)
+        if self.noise_var is None and len(targets[own]) < 2 * p:
+            rows, targets = rows[own], targets[own]
+        summary = Summary.of(rows, targets, triangular=False)
         return Table.of(summary, p, self.fit_intercept), data.y.shape[1:]
 
     def _keep(

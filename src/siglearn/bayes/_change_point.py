@@ -8,16 +8,13 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
 from sklearn.base import clone
 
+from siglearn.bayes._segment_priors import broad_prior
 from siglearn.bayes._segments import one_change, sample_changes, several_changes
-from siglearn.core.arrays import as_doubles
 from siglearn.core.errors import InputError
 from siglearn.core.estimator import BatchEstimator
 from siglearn.core.parameters import check_choice, check_integer, check_memory, check_random_state
 from siglearn.core.typing import Array, Seed
 from siglearn.stats._conjugate import ConjugateFamily
-from siglearn.stats._dirichlet_categorical import DirichletCategorical
-from siglearn.stats._gamma_poisson import GammaPoisson
-from siglearn.stats._normal_inverse_wishart import NormalInverseWishart
 
 _MOST_WORK = 2e9  # rows squared, times one more than the most changes
 
@@ -28,7 +25,8 @@ class BayesianChangePoint(BatchEstimator):
     The rows of a segment are independent draws from one distribution, whose parameters are drawn
     afresh for each segment and are integrated out. Every number of changes that is listed is
     equally likely, and so is every way to place them. A trend or correlated noise is taken for
-    changes. One change costs O(n). Up to J cost O(Jn²), and (J + 1)n² may be 2 × 10⁹.
+    changes. One change costs O(n). Up to J cost O(Jn²), and (J + 1)n² may be 2 × 10⁹; with
+    d columns, 8/d² of that.
 
     Parameters
     ----------
@@ -42,7 +40,7 @@ class BayesianChangePoint(BatchEstimator):
     method : {"exact", "gibbs"}
         The second takes one number of changes, and costs O(Jn) a sweep.
     n_draws, n_warmup : int
-        The draws to keep, and the sweeps that ``"gibbs"`` discards.
+        The draws to keep, and the sweeps that ``"gibbs"`` discards. A short chain may miss a mode.
     random_state : int, Generator, RandomState or None
 
     Attributes
@@ -58,7 +56,8 @@ class BayesianChangePoint(BatchEstimator):
     draws_ : ndarray of shape (n_draws, most changes)
         Draws of ``changes_``, padded with n.
     family_ : conjugate family
-        The prior that was used. Fit it to a segment for the posterior there.
+        The prior that was used. Fit it to a segment for the posterior there. One that was named
+        leaves out columns that are constant, or that those before them determine.
     log_evidence_ : float
         With ``"exact"``.
 
@@ -96,34 +95,38 @@ class BayesianChangePoint(BatchEstimator):
         method = check_choice("method", self.method, ("exact", "gibbs"))
         n_draws, rng = check_integer("n_draws", self.n_draws), check_random_state(self.random_state)
         n_warmup = check_integer("n_warmup", self.n_warmup, minimum=0)
-        given = isinstance(self.family, ConjugateFamily)
-        family = clone(self.family) if given else _prior(self.family, X)
-        whole = clone(family).fit(X)
-        running, rows = whole._running(X)
+        if isinstance(self.family, ConjugateFamily):
+            family, view = clone(self.family), None
+        else:
+            family, view = broad_prior(self.family, X)
+        whole = clone(family).fit(seen := X if view is None else view.rows)
+        running, rows = whole._running(seen)
         counts = self._counts(n := len(rows))
         most, evidences = int(counts.max()), None
         check_memory(8 * n_draws * most, "draws_", "Lower n_draws.")
+        work = (most + 1) * n**2 * max(whole.n_features_in_**2 / 8, 1)
         if method == "gibbs":
             if len(counts) > 1:
                 raise InputError(f'method="gibbs" takes one n_changes, not {self.n_changes!r}.')
             cuts = sample_changes(running, rows, most, n_draws, n_warmup, rng)
-        elif most > 1 and (most + 1) * n**2 > _MOST_WORK:
+        elif most > 1 and work > _MOST_WORK:
             raise InputError(
-                f"Up to {most} changes in {n:,} rows take {(most + 1) * n**2:.1e} steps, and the "
+                f"Up to {most} changes in {n:,} rows take {work:.1e} steps, and the "
                 f'limit is {_MOST_WORK:.0e}. Use method="gibbs", or pool neighbouring rows.'
             )
         else:
             solve = several_changes if most > 1 else one_change
             cuts, evidences = solve(running, rows, counts, n_draws, rng)
         logs = np.zeros(1) if evidences is None else evidences
+        means = cuts.means if view is None else view.restored(cuts.means)
         return self._adopt(
             X,
-            whole.n_features_in_,
+            whole.n_features_in_ if view is None else means.shape[1],
             family=family,
             change_probs=cuts.probs,
             changes=cuts.best,
             n_changes_probs=np.bincount(counts, softmax(logs)),
-            means=cuts.means[:, 0] if cuts.means.shape[1] == np.ndim(X) == 1 else cuts.means,
+            means=means[:, 0] if means.shape[1] == np.ndim(X) == 1 else means,
             draws=cuts.draws,
             log_evidence=None if evidences is None else float(logsumexp(logs, b=1 / len(logs))),
         )
@@ -141,28 +144,3 @@ class BayesianChangePoint(BatchEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.one_d_array = True
         return tags
-
-
-def _prior(name: Any, X: Any) -> ConjugateFamily:
-    """A prior at the scale of the data. Neighbours' differences show the noise, changes or not."""
-    check_choice("family", name, ("auto", "poisson", "gaussian", "categorical"))
-    first = np.asarray(X).flat[:1].tolist()
-    if name == "categorical" or (name == "auto" and first and isinstance(first[0], str)):
-        return DirichletCategorical()
-    rows = as_doubles("X", X, 1, 2, real=True)
-    rows = rows.reshape(len(rows), -1)
-    steps = np.diff(rows, axis=0) if len(rows) > 1 else 0 * rows
-    if name == "auto" and rows.shape[1] == 1 and not (rows % 1).any() and rows.min() >= 0:
-        if rows.max() <= 1:
-            return DirichletCategorical(categories=[0, 1])
-        pairs = rows[1:] + rows[:-1]
-        dispersion = np.minimum(steps[pairs > 0] ** 2 / pairs[pairs > 0], 9)
-        name = "poisson" if dispersion.size and 0.2 < dispersion.mean() < 1.6 else name
-    if name == "poisson":
-        return GammaPoisson(1.0, 1 / float(abs(rows).mean() or 1))
-    # A few great leaps are changes, and would inflate a plain mean.
-    sizes = np.minimum(abs(steps), 5 * np.quantile(abs(steps), 0.9, axis=0))
-    noise, spread = np.mean(sizes**2, axis=0) / 2, np.var(rows - rows[0], axis=0)
-    noise = np.where(noise > 0, noise, np.where(spread > 0, spread / len(rows), 1.0))
-    weight = float(np.min(noise / np.maximum(spread, noise)))
-    return NormalInverseWishart(rows.mean(axis=0), mean_weight=weight / 4, scale=noise)

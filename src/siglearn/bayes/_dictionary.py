@@ -21,15 +21,21 @@ _LOW_RANK, _HIGH_RANK = 200, 1000  # the most that is worth trying, if the whole
 _LARGEST_DENSE = 11_000  # rows, of whose matrix there are two copies
 _RESOLVED = 1e-12
 _WIDEST = 5  # doublings of the usual width
-_CLEAR = 10  # nats
 
 ROUGH = 30, 1e-4
 """The ``max_iter`` and ``tol`` of the fits that compare widths."""
 
 
+def count_varying(X: Array) -> int:
+    """The columns that are not constant, or 1."""
+    return int((X[0] != X).any(axis=0).sum()) or 1
+
+
 def column_scales(X: Array) -> Array:
-    """A length scale for each column, which is the usual one of standardised columns."""
-    return np.array([spread_of(x[:, None], None) for x in X.T]) * np.sqrt(X.shape[1])
+    """A length scale for each column: the usual one of standardised columns, but for strays."""
+    spreads = np.array([spread_of(x[:, None], None) for x in X.T])
+    bulk = np.quantile(abs(X - np.median(X.real, axis=0)), 0.9, axis=0)
+    return np.where(bulk > 0, np.minimum(spreads, bulk), spreads) * np.sqrt(count_varying(X))
 
 
 def sample_rows(n: int, size: int) -> Array:
@@ -42,11 +48,9 @@ def best_width(X: Array, n_rows: int, score: Callable[[Kernel, Array], float]) -
     scales, rows = column_scales(X), sample_rows(len(X), n_rows)
     height = cache(lambda power: score(Gaussian(scales * 2.0**power), rows))
     # Wide kernels all miss a fine pattern alike, so there is no slope to follow down to it.
-    narrowest, start = -np.log2(len(rows)) / X.shape[1] - 1, 0
+    narrowest, start = -np.log2(len(rows)) / count_varying(X) - 1, 0
     for power in range(-2, int(narrowest) + 1, -2):
         start = power if height(power) > height(start) + 1 else start
-        if height(power) < height(start) - _CLEAR:
-            break
     start = _WIDEST if height(_WIDEST) > height(start) + 1 else start  # the data are nearly linear
     return Gaussian(scales * 2.0 ** climb(height, start, 0.5, (narrowest, _WIDEST)))
 

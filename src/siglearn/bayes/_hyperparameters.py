@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds
 
-from siglearn.bayes._dictionary import column_scales
+from siglearn.bayes._dictionary import column_scales, count_varying
 from siglearn.convex._quasi_newton import descend
 from siglearn.core.errors import InputError
 from siglearn.core.iteration import Monitor
@@ -20,6 +20,7 @@ from siglearn.kernels._radial import Gaussian, RadialKernel
 from siglearn.kernels._warped import Warped
 
 _REACH = np.log(1e4)  # of a hyperparameter, past its starts
+_MOST_SINGLED = 50
 _WIDTHS = np.log(3) * np.array([0, -1, 1, -2, -3, -4])
 
 
@@ -55,7 +56,7 @@ class Space:
         self._X, self._given = X[:: max(len(X) // 1000, 1)], self.kernel._logs()
         self._natural = np.concatenate([[], *_natural(self.kernel, X)])
         self._widths = self.free & np.isfinite(self._natural)
-        self._pooled = self._widths & is_default
+        self.is_default, self._pooled = is_default, self._widths & is_default
 
     @property
     def is_scalable(self) -> bool:
@@ -67,7 +68,7 @@ class Space:
         # Like terms that start alike would stay alike.
         terms = np.cumsum(self.amplitudes) - 1
         natural = self._natural - np.log(4) * (terms - terms[self._widths].min(initial=len(terms)))
-        narrowest = -np.log(len(self._X) * 10) / max(np.prod(self._X.shape[1:]), 1) - 0.7
+        narrowest = -np.log(len(self._X) * 10) / count_varying(self._X) - 0.7
         # The sizes of terms that came with no amplitude depend on the units, and mean nothing.
         found = [self._given] * self._has_amplitudes + [self._leveled(self._given)]
         for width in _WIDTHS[narrowest < _WIDTHS] if self._widths.any() else ():
@@ -75,6 +76,19 @@ class Space:
         if self.is_scalable:
             found = [self.times(logs, variance / self._variances(logs).sum()) for logs in found]
         return [a for i, a in enumerate(found) if not any(np.allclose(a, b) for b in found[:i])]
+
+    def column_starts(self, variance: float) -> list[Array]:
+        """For the default kernel: a fine pattern in one column, which is lost if all are narrow."""
+        if not 1 < self._pooled.sum() <= _MOST_SINGLED or not self.is_scalable:
+            return []
+        wide = np.where(self._pooled, self._natural + np.log(3), np.log(variance))
+        places = np.eye(len(wide))[self._pooled]
+        return [wide - np.log(factor) * place for place in places for factor in (15, 75)]
+
+    def is_narrow(self, logs: Array) -> bool:
+        """Whether the length scales are, on the whole, well under the usual ones."""
+        gaps = (logs - self._natural)[self._widths]
+        return bool(gaps.sum() < -len(gaps))
 
     def prior(self, logs: Array) -> tuple[float, Array]:
         """A log density and its gradient, which keep many length scales from fitting the noise.

@@ -17,6 +17,7 @@ from siglearn.core.typing import Array
 
 _STEP = 0.03  # deviations; differences at one and two such steps cancel each other's error
 _FLAT = 1e-7
+_ROUGH = 0.2  # how far the curvature falls over a longer step, past which a peak is a kink
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,10 @@ def laplace_approximation(
 
         ln ∫ exp f ≈ f(mode) + (d/2) ln 2π − ½ ln|−∇²f(mode)|
 
-    The error falls as 1/n with n observations. It sees only the peak nearest to ``x0``, and depends
-    on the parametrisation: give a positive quantity as its logarithm, with the Jacobian. The
-    parameters may have any units. An iteration takes O(d²) calls, or O(d) with a gradient.
+    The error falls as 1/n with n observations. It needs a smooth peak, sees only the one nearest to
+    ``x0``, and depends on the parametrisation: give a positive quantity as its logarithm, with the
+    Jacobian. The parameters may have any units. An iteration takes O(d²) calls, or O(d) with a
+    gradient.
 
     Parameters
     ----------
@@ -102,8 +104,9 @@ def laplace_approximation(
     monitor.warn_if_early("laplace_approximation")
     if root is None:
         raise InputError(
-            f"The density has no peak where the search ended, at {mode}: it is flat, or still "
-            "rising, or on the edge of its support. Use a proper prior, or unbounded parameters."
+            f"The density has no peak where the search ended, at {mode}: it is flat, pointed, "
+            "still rising, or on the edge of its support. Use a proper prior, unbounded "
+            "parameters, or a sampler."
         )
     evidence = height + len(mode) * math.log(2 * math.pi) / 2 + np.linalg.slogdet(root)[1]
     if count and log_prior is not None:
@@ -144,7 +147,7 @@ class _Density:
         axes, done = np.diag(np.where(x != 0, abs(x), 1.0)), False
         while True:
             axes = np.column_stack([self._sized(x, value, axis) for axis in axes.T])
-            slope, bend = self._derivatives(x, value, axes)
+            slope, bend, roughness = self._derivatives(x, value, axes)
             if not np.isfinite(bend).all():
                 while not (done or monitor.stops(value, 0.0) or monitor.tol):
                     pass
@@ -154,7 +157,7 @@ class _Density:
             scaled = turn / np.sqrt(np.maximum(abs(bends), _FLAT))
             axes, step = axes @ scaled, slope @ scaled
             if done:
-                is_peak = bends[0] > (0.25 if monitor.converged else _FLAT)
+                is_peak = bends[0] > (0.25 if monitor.converged else _FLAT) and roughness < _ROUGH
                 return x, value, axes if is_peak else None
             gain, rounding = step @ step / 2, 1e-14 * abs(value)
             if bends[0] < -_FLAT and gain < 1e-6:  # on a saddle, there is no slope to follow
@@ -168,10 +171,10 @@ class _Density:
 
     def _sized(self, x: Array, value: float, axis: Array) -> Array:
         """A multiple of an axis, along which the curvature is near 1 unless there is none."""
-        growths = 0
+        growths, h = 0, 2 * _step(value)
         for _ in range(200):
-            sides = self(x + 2 * _STEP * axis)[0] + self(x - 2 * _STEP * axis)[0]
-            bend = abs(2 * value - sides) / (2 * _STEP) ** 2
+            sides = self(x + h * axis)[0] + self(x - h * axis)[0]
+            bend = abs(2 * value - sides) / h**2
             if not bend < 2:
                 axis, growths = axis / min(math.sqrt(bend), 8), growths + 99 * (bend == math.inf)
             elif bend < 0.5 and growths < 40:
@@ -180,10 +183,10 @@ class _Density:
                 break
         return axis
 
-    def _derivatives(self, x: Array, value: float, axes: Array) -> tuple[Array, Array]:
-        """The gradient and minus the Hessian, along the axes."""
-        gradient, found = self(x)[1], []
-        for h in (_STEP, 2 * _STEP) if gradient is None or self._hessian is None else ():
+    def _derivatives(self, x: Array, value: float, axes: Array) -> tuple[Array, Array, float]:
+        """The gradient and minus the Hessian along the axes, and the fall that shows a kink."""
+        gradient, found, step = self(x)[1], [], _step(value)
+        for h in (step, 2 * step) if gradient is None or self._hessian is None else ():
             up, down = ([self(x + sign * h * axis) for axis in axes.T] for sign in (1, -1))
             above, below = (np.array([f for f, _ in side]) for side in (up, down))
             with np.errstate(invalid="ignore"):
@@ -199,10 +202,16 @@ class _Density:
                 found.append(np.vstack([(above - below) / (2 * h), bend]))
         with np.errstate(invalid="ignore"):
             best = (4 * found[0] - found[1]) / 3 if found else np.zeros((len(x) + 1, len(x)))
+            roughness = (found[0] - found[1])[1:].diagonal().max() if found else 0.0
         slope, bend = best[0] if gradient is None else gradient @ axes, best[1:]
         if self._hessian is not None:
             given = as_doubles("hessian(x)", self._hessian(x.copy()), real=True)
             if given.size != len(x) ** 2:
                 raise InputError(f"hessian must give a {len(x)} by {len(x)} matrix.")
             bend = -axes.T @ given.reshape(len(x), -1) @ axes
-        return slope, (bend + bend.T) / 2 + 0 * slope
+        return slope, (bend + bend.T) / 2 + 0 * slope, roughness
+
+
+def _step(value: float) -> float:
+    """Far below the peak it is longer, lest the differences drown in the rounding of the value."""
+    return _STEP * math.sqrt(np.clip(1e-9 * abs(value), 1, 1e20))

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from siglearn.bayes._ascent import ascend, record
 from siglearn.bayes._belief import Belief, WeightRegressor
+from siglearn.bayes._reweighting import full
+from siglearn.bayes._selection import pilot_noise
 from siglearn.bayes._table import NOISE_FLOOR, given_variance, squares
 from siglearn.core.iteration import Monitor
 from siglearn.core.parameters import check_number
@@ -29,7 +31,8 @@ class BayesianLasso(WeightRegressor):
         α, in the inverse units of the weights. The mode is that of `Lasso` with its alpha at
         α × noise_var / n. ``"auto"`` learns it, for standardised columns.
     noise_var : float or None
-        None learns it.
+        None learns it. With under two rows a column the bound would explain it away, so it is then
+        that of `SparseBayesianRegression`, which errs on the large side.
     fit_intercept : bool
         As in `BayesianLinearRegression`.
     max_iter : int
@@ -79,7 +82,7 @@ class BayesianLasso(WeightRegressor):
         alpha = 1.0 if learns else check_number("alpha", self.alpha, "(0, inf)")
         monitor = Monitor(self.max_iter, self.tol)
         table, _ = self._tabulate(X, y)
-        noise = table.noise(given_variance("noise_var", self.noise_var))
+        noise = table.noise(given_variance("noise_var", self.noise_var)) or pilot_noise(table)
         columns = np.flatnonzero(table.alive | (not learns))
         half, m = table.half, max(len(columns), 1)
         given = alpha * table.coef_units[columns]
@@ -98,9 +101,11 @@ class BayesianLasso(WeightRegressor):
             level = noise or table.next_noise(fit, level, fast=False)
             return fit.log_evidence + float(terms.sum()), np.log(np.r_[new, level])
 
-        start = np.full(len(columns), math.sqrt((table.n or 1) / m))
+        first, start = full(table, noise), np.ones(len(table.scales))
+        start[first.columns] = np.sqrt(first.priors)
+        logs = np.log(np.r_[start[columns], first.noise])
         lowest = np.r_[np.full(len(columns), -300), math.log(min(noise or 1, NOISE_FLOOR))]
-        found = np.exp(ascend(step, np.log(np.r_[start, noise or 0.1]), monitor, table.n, lowest))
+        found = np.exp(ascend(step, logs, monitor, table.n, lowest))
         monitor.warn_if_early("BayesianLasso")
         touch, level = found[:-1], float(found[-1])
         priors, alphas = 2 * half * touch / rates(touch), np.full(len(table.scales), np.inf)

@@ -76,6 +76,11 @@ class LatentClassifier(PosteriorClassifier):
         wanted = np.arange(len(classes) == 2, len(classes))
         return classes, np.where(codes == wanted[:, None], 1.0, -1.0)
 
+    @staticmethod
+    def _method_for(method: str, signs: Array) -> str:
+        """Laplace's doubts about each of many wrong classes would add up to timid probabilities."""
+        return method if method != "auto" else "laplace" if len(signs) == 1 else "ep"
+
     def _check_beliefs(self, coef: Array, n_columns: int) -> None:
         """Hold what came from a file to its shapes."""
         check_choice("link", self._beliefs.link, LINKS)

@@ -24,19 +24,20 @@ _REACH = -5.0, 4.0  # of the logarithm of the latent score's prior deviation
 
 
 class BayesianLogisticRegression(LatentClassifier):
-    """A linear classifier that sets its own penalty, and is unsure where it has seen little.
+    """A linear classifier that sets its own penalty, and knows how sure its weights are.
 
         P(second class | x) = E[link(xᵀ coef + intercept)],   coef ~ N(0, prior_cov)
 
-    The mean is over the posterior, so probabilities tend to a half far from the data, and
+    The mean is over the posterior, so probabilities allow for what the data leave open, and
     separable classes need no care. Several classes are fitted each against the rest, under one
     prior. An iteration costs O(np min(n, p)), and learning the prior takes about 15 short fits.
 
     Parameters
     ----------
-    method : {"laplace", "variational", "ep"}
+    method : {"auto", "laplace", "variational", "ep"}
         A Gaussian at the mode, whose weights are a little too small; a lower bound, whose
         variances are too small; or expectation propagation, which is slower and nearly exact.
+        ``"auto"`` is the first for two classes, and the last for more classes.
     link : {"logit", "probit"}
         ``"variational"`` takes the first only.
     prior_cov : float, array of shape (p,) or (p, p), or None
@@ -78,7 +79,7 @@ class BayesianLogisticRegression(LatentClassifier):
     def __init__(
         self,
         *,
-        method: Literal["laplace", "variational", "ep"] = "laplace",
+        method: Literal["auto", "laplace", "variational", "ep"] = "auto",
         link: Literal["logit", "probit"] = "logit",
         prior_cov: ArrayLike | None = None,
         fit_intercept: bool = True,
@@ -96,7 +97,7 @@ class BayesianLogisticRegression(LatentClassifier):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit afresh. A fit that fails leaves the model as it was."""
-        method = check_choice("method", self.method, ("laplace", "variational", "ep"))
+        method = check_choice("method", self.method, ("auto", "laplace", "variational", "ep"))
         link = LINKS[check_choice("link", self.link, LINKS)]
         if method == "variational" and self.link != "logit":
             raise InputError('method="variational" bounds link="logit" only. Use "ep" for probit.')
@@ -104,6 +105,7 @@ class BayesianLogisticRegression(LatentClassifier):
         standard = standardizes(self.standardize, centered)
         rows = np.array(real_rows(self, X, continues=False), np.float64, order="C")
         (n, p), (classes, signs) = rows.shape, self._signs(y, len(rows))
+        method = self._method_for(method, signs)
         monitors = [Monitor(self.max_iter, self.tol) for _ in signs]
         center = (rows[0] + np.mean(rows - rows[0], axis=0)) * centered  # exact for a constant
         rows -= center
@@ -117,12 +119,13 @@ class BayesianLogisticRegression(LatentClassifier):
             U, s, Vh = linalg.svd(Z, full_matrices=False)
             Z, axes = U * s, Vh.T
         near: list[Sites | None] = [None] * len(signs)
+        rough = 1e-2 if method == "ep" else 1e-6  # EP's evidence is stationary in its sites
 
         def evidence(log_gain: float, monitors: list[Monitor] | None = None) -> float:
             design = np.hstack([math.exp(log_gain) * Z, np.full((n, int(centered)), INTERCEPT_STD)])
             total = 0.0
             for k, labels in enumerate(signs):
-                monitor, start = (monitors[k], None) if monitors else (Monitor(200, 1e-6), near[k])
+                monitor, start = (monitors[k], None) if monitors else (Monitor(200, rough), near[k])
                 near[k] = sites = approximate(method, design, labels, link, monitor, start)
                 total += sites.log_evidence
                 if method == "laplace" and not monitors:

@@ -16,7 +16,7 @@ from siglearn.bayes._hyperparameters import Gains
 from siglearn.bayes._process_base import USUAL_POINTS, GaussianProcess
 from siglearn.bayes._process_learning import MOST_LEARNED, Learner, Regression
 from siglearn.bayes._projection import count_inducing
-from siglearn.bayes._table import NOISE_FLOOR, centered_target, given_variance, squares
+from siglearn.bayes._table import NOISE_FLOOR, centered_target, given_variance, originals, squares
 from siglearn.classify._base import check_shapes
 from siglearn.core.errors import InputError, RankWarning
 from siglearn.core.parameters import check_flag, check_integer, check_memory, check_random_state
@@ -44,9 +44,9 @@ class GaussianProcessRegressor(Regressor, GaussianProcess):
     ----------
     kernel : Kernel, callable or None
         Its values are one of the starts. None is Gaussian with a length scale for each column,
-        and a weak prior holds those of standardised columns together.
+        and weak priors hold those of standardised columns together, and the noise off zero.
     noise_var : float or None
-        None learns it. It is scikit-learn's ``alpha``, and 0 interpolates.
+        None learns it. It is scikit-learn's ``alpha``, but one for all rows. 0 interpolates.
     fit_intercept : bool
         An unknown mean, as in `BayesianLinearRegression`. Without it the prior's mean is zero.
     optimizer : {"fmin_l_bfgs_b", None}
@@ -55,7 +55,7 @@ class GaussianProcessRegressor(Regressor, GaussianProcess):
         Hyperparameters to keep: names from ``kernel.hyperparameters()``, or their last words, such
         as ``"period"``. Amplitudes are ``"factor"``.
     n_inducing : int, "auto" or None
-        Summarise the rows by at most so many of them, with Titsias's bound for the evidence. The
+        Summarise more rows than this by so many of them, with Titsias's bound for the evidence. The
         kernel is then learned on up to 10,000 rows, and the posterior on all. ``"auto"`` is 500 for
         more than 4,000 rows. None is always exact.
     n_restarts_optimizer : int
@@ -136,8 +136,9 @@ class GaussianProcessRegressor(Regressor, GaussianProcess):
             check_memory(16 * n**2, f"An exact process on {n:,} rows", "Set n_inducing.")
         data = Regression(inputs, as_real(target[:, None]), centered, m)
         if noise is None or space.free.any():
-            learner = Learner(space, noise, unit**2)
-            learned, noise, monitor = learner.learn(data, n_runs, monitor.max_iter, monitor.tol)
+            own = originals(inputs, target) if noise is None else slice(None)
+            learner, sample = Learner(space, noise, unit**2), data.part(own)
+            learned, noise, monitor = learner.learn(sample, n_runs, monitor.max_iter, monitor.tol)
             kernel = learned if space.free.any() else kernel
         posterior = data.condition(kernel, noise, data.points(kernel))
         if not monitor.n_iter:
@@ -149,7 +150,8 @@ class GaussianProcessRegressor(Regressor, GaussianProcess):
     def append(self, X: Any, y: ArrayLike) -> Self:
         """Condition on more rows, with the kernel, the noise and any inducing points as they are.
 
-        A row costs O(n²), or O(m²) with m inducing points and O(m³) for the call.
+        A row costs O(n²), or O(m²) with m inducing points and O(m³) for the call. Rows far from
+        all of those teach it little, so fit again if the inputs move on.
         """
         inputs = self._asked(X, self.centers_)
         target = centered_target(self, y, len(inputs), False)[1] - self.target_mean_

@@ -6,25 +6,23 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from siglearn.bayes._ascent import climb, record
+from siglearn.bayes._ascent import record
 from siglearn.bayes._belief import Belief
 from siglearn.bayes._dictionary import sample_rows
-from siglearn.bayes._hyperparameters import Gains, Space, maximize
+from siglearn.bayes._hyperparameters import Gains
+from siglearn.bayes._labels import Labels
 from siglearn.bayes._latent_classifier import INTERCEPT_STD, Beliefs, LatentClassifier
 from siglearn.bayes._links import LINKS
 from siglearn.bayes._process_base import USUAL_POINTS, GaussianProcess
-from siglearn.bayes._projection import Projection, choose_points, count_inducing
-from siglearn.bayes._sites import Sites, approximate, discord
+from siglearn.bayes._projection import Projection, count_inducing
 from siglearn.bayes._table import squares
 from siglearn.classify._base import check_shapes
 from siglearn.core.iteration import Monitor
-from siglearn.core.parameters import check_choice, check_flag, check_memory
+from siglearn.core.parameters import check_choice, check_flag, check_integer, check_memory
 from siglearn.core.typing import Array
 from siglearn.kernels._gram import diagonal
-from siglearn.kernels._kernel import Kernel
 
 _MOST_EXACT, _MOST_LEARNED = 1500, 4000
-_FAINTEST, _USUAL, _STRONGEST = 1e-4, 9.0, 3e3  # the variance of a term of the latent score
 _BLOCK = 2048
 
 
@@ -41,16 +39,17 @@ class GaussianProcessClassifier(LatentClassifier, GaussianProcess):
     ----------
     kernel, optimizer, fixed
         As in `GaussianProcessRegressor`.
-    method : {"laplace", "ep"}
-        Laplace's probabilities are too timid where the classes barely overlap. Expectation
-        propagation is nearly exact, and takes a few times as long.
+    method : {"auto", "laplace", "ep"}
+        Laplace's probabilities are too timid where the classes barely overlap, and far too timid
+        among many. Expectation propagation is nearly exact, and takes a few times as long.
+        ``"auto"`` is the first for two classes, and the second for more.
     link : {"logit", "probit"}
     fit_intercept : bool
         It has the prior N(0, 100). Without it, the model is scikit-learn's.
     n_inducing : int, "auto" or None
         Restrict f to the span of the kernel at up to so many of the rows, and learn the kernel on
         up to 4,000. ``"auto"`` is 500 for more than 1,500 rows. None is always exact.
-    max_iter, tol
+    n_restarts_optimizer, max_iter, tol
         As in `GaussianProcessRegressor`.
 
     Attributes
@@ -82,12 +81,13 @@ class GaussianProcessClassifier(LatentClassifier, GaussianProcess):
         self,
         kernel: Any = None,
         *,
-        method: Literal["laplace", "ep"] = "laplace",
+        method: Literal["auto", "laplace", "ep"] = "auto",
         link: Literal["logit", "probit"] = "logit",
         fit_intercept: bool = True,
         optimizer: Literal["fmin_l_bfgs_b"] | None = "fmin_l_bfgs_b",
         fixed: Sequence[str] = (),
         n_inducing: int | Literal["auto"] | None = "auto",
+        n_restarts_optimizer: int = 0,
         max_iter: int = 200,
         tol: float = 1e-5,
     ) -> None:
@@ -98,25 +98,28 @@ class GaussianProcessClassifier(LatentClassifier, GaussianProcess):
         self.optimizer = optimizer
         self.fixed = fixed
         self.n_inducing = n_inducing
+        self.n_restarts_optimizer = n_restarts_optimizer
         self.max_iter = max_iter
         self.tol = tol
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
         """Fit afresh. A fit that fails leaves the model as it was."""
-        method = check_choice("method", self.method, ("laplace", "ep"))
+        method = check_choice("method", self.method, ("auto", "laplace", "ep"))
         link = check_choice("link", self.link, LINKS)
         offset = INTERCEPT_STD * check_flag("fit_intercept", self.fit_intercept)
+        n_runs = 1 + check_integer("n_restarts_optimizer", self.n_restarts_optimizer, minimum=0)
         kernel, space, inputs, p = self._set_up(X)
         classes, signs = self._signs(y, n := len(inputs))
+        method = self._method_for(method, signs)
         m = count_inducing(self.n_inducing, n, _MOST_EXACT, USUAL_POINTS)
         what = f"A process classifier of {n:,} rows on {m or n:,} points"
         check_memory(8 * (m or n) * (4 * n + len(signs) * (m or n)), what, "Lower n_inducing.")
         rows = sample_rows(n, max(_MOST_LEARNED, m) if m else n)
         monitor = Gains(self.max_iter, self.tol, len(rows) * len(signs))
         if space.free.any():
-            sample = _Labels(inputs[rows], signs[:, rows], method, link, offset, m)
-            kernel = sample.learn(space, monitor)
-        labels = _Labels(inputs, signs, method, link, offset, m)
+            sample = Labels(inputs[rows], signs[:, rows], method, link, offset, m)
+            kernel, monitor = sample.learn(space, n_runs, monitor.max_iter, monitor.tol)
+        labels = Labels(inputs, signs, method, link, offset, m)
         labels.place_points(kernel)
         inner = [Monitor(1000, 1e-8) for _ in signs]
         projection, _, fits = labels.condition(kernel, inner)
@@ -168,83 +171,3 @@ class GaussianProcessClassifier(LatentClassifier, GaussianProcess):
             self._check_stored(self._projection.points, k, weights_=(len(self.intercept_), k))
             check_shapes(factor=(self._projection.factor, (k, k)))
             self._check_beliefs(self.weights_, k + 1)
-
-
-class _Labels:
-    """Rows with a sign for each score. Each fit starts from the sites of the last."""
-
-    def __init__(
-        self, X: Array, signs: Array, method: str, link: str, offset: float, m: int | None
-    ) -> None:
-        self.X, self.signs, self.method, self.link = X, signs, method, LINKS[link]
-        self._offset, self._m = offset, m
-        self._points: Array | None = None
-        self._near: list[Sites | None] = [None] * len(signs)
-
-    def place_points(self, kernel: Kernel) -> None:
-        self._points = choose_points(kernel, self.X, self._m) if self._m else None
-
-    def condition(
-        self, kernel: Kernel, monitors: list[Monitor] | None = None
-    ) -> tuple[Projection, Array, list[Sites]]:
-        """The features, whose last is the intercept's; and the posterior of each score."""
-        if self._points is None:
-            projection, Z = Projection.spanning(kernel, self.X)
-        else:
-            projection = Projection.onto(kernel, self._points)
-            Z = projection.features(kernel, self.X)
-        Z = np.column_stack([Z, np.full(len(Z), self._offset)])
-        tol = 1e-3 if self.method == "ep" else 1e-6  # EP's evidence is stationary in its sites
-        monitors = monitors or [Monitor(200, tol) for _ in self.signs]
-        fits = [
-            approximate(self.method, Z, signs, self.link, monitor, near)
-            for signs, monitor, near in zip(self.signs, monitors, self._near, strict=True)
-        ]
-        self._near = [*fits]
-        return projection, Z, fits
-
-    def evidence(self, kernel: Kernel) -> tuple[float, Array]:
-        """And its gradient by the kernel's logarithms."""
-        projection, Z, fits = self.condition(kernel)
-        WZ = np.zeros(Z.shape)
-        for signs, (precisions, shifts, u, root, _) in zip(self.signs, fits, strict=True):
-            white, f = Z @ root, Z @ u
-            slopes = shifts - precisions * f
-            WZ += np.outer(slopes, u) - precisions[:, None] * (white @ root.T)
-            if self.method == "laplace":  # the mode moves too, and with it the curvature
-                turn = -squares(white, 1) * signs * self.link.derivatives(signs * f)[3] / 2
-                turn -= precisions * (white @ (turn @ white))
-                WZ += np.outer(turn, u) + np.outer(slopes, turn @ Z)
-        gradient = projection.gradient(kernel, self.X, Z[:, :-1], WZ[:, :-1] / 2)
-        return sum(sites.log_evidence for sites in fits), gradient
-
-    def merit(self, kernel: Kernel) -> float:
-        """The evidence, less any `discord` of Laplace's."""
-        _, Z, fits = self.condition(kernel)
-        total = sum(sites.log_evidence for sites in fits)
-        if self.method == "laplace":
-            total -= sum(
-                discord(Z, s, self.link, fit) for s, fit in zip(self.signs, fits, strict=True)
-            )
-        return total
-
-    def learn(self, space: Space, monitor: Gains) -> Kernel:
-        """Climb from the best of the starts."""
-        at = space.kernel._at
-
-        def height(logs: Array) -> float:
-            self.place_points(at(logs))
-            return round(self.merit(at(logs)), 3)
-
-        self.place_points(at(start := max(space.starts(_USUAL), key=height)))
-        ends = space.bounds(start, _FAINTEST, _STRONGEST)
-
-        def objective(logs: Array) -> tuple[float, Array]:
-            (value, gradient), (prior, slopes) = self.evidence(at(logs)), space.prior(logs)
-            return value + prior, gradient + slopes
-
-        logs = maximize(objective, start, space.free, ends, monitor)
-        if self.method == "laplace" and space.is_scalable:
-            power = climb(lambda k: self.merit(at(space.times(logs, 2.0**k))), 0.0, 1, (-8, 0))
-            logs = space.times(logs, 2.0**power)
-        return at(logs)

@@ -1,5 +1,6 @@
 """Learning the kernel and the noise of a Gaussian process regression."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,10 +29,13 @@ class Regression(NamedTuple):
     centered: bool
     n_inducing: int | None
 
+    def part(self, rows: Array | slice) -> "Regression":
+        """Of some of the rows."""
+        return self._replace(X=self.X[rows], Y=self.Y[rows])
+
     def sample(self, size: int) -> "Regression":
         """Of at most so many rows."""
-        rows = sample_rows(len(self.X), size)
-        return self._replace(X=self.X[rows], Y=self.Y[rows])
+        return self.part(sample_rows(len(self.X), size))
 
     def points(self, kernel: Kernel) -> Array | None:
         """The inducing points, if there are to be any."""
@@ -61,18 +65,21 @@ class Learner:
     ) -> tuple[Kernel, float, Gains]:
         """Rank several starts, and climb from the best."""
         data = data.sample(max(MOST_LEARNED, data.n_inducing)) if data.n_inducing else data
-        starts = self._starts()
+        noisy = self._starts(self.space.starts, 0.1)
+        starts = noisy + (self._starts(self.space.starts, 1e-3) if self.noise is None else [])
+        singled = self._starts(self.space.column_starts, 0.1)
         if len(data.X) <= _PILOT:
             n_runs += _PILOT_STARTS - 1
+            starts += self._ranked(data, singled)[:1]
         elif self.space.amplitudes.sum() == 1 and self.space.free.any():
             # A few rows find a smooth function cheaply. Only all of them can see a fine one.
             few = data.sample(_PILOT)._replace(n_inducing=None)
-            ranked = self._ranked(few, starts)[:_PILOT_STARTS]
+            ranked = self._ranked(few, starts + self._ranked(few, singled)[:1])[:_PILOT_STARTS]
             runs = [
                 self._climb(few, start, Gains(30, 1e-4, _PILOT), _PILOT_REACH) for start in ranked
             ]
             found = max(runs, key=lambda run: run[0].objective[-1])[1]
-            starts = [found, *starts[: len(starts) // 2]]
+            starts = [found, *noisy]
         runs = [
             self._climb(data, start, Gains(max_iter, tol, len(data.X)))
             for start in self._ranked(data, starts)[:n_runs]
@@ -81,14 +88,11 @@ class Learner:
         kernel = self.space.kernel._at(self.space.times(logs[:-1], scale))
         return kernel, self._noise(logs) * scale, monitor
 
-    def _starts(self) -> list[Array]:
-        """Each of the kernel's starts, with much noise and then with little."""
-        found = []
-        for share in (0.1, 1e-3) if self.noise is None else (1,):
-            size, noise = (1 / share, 1.0) if self.is_profiled else (1.0, share)
-            level = np.log(noise * self.variance)
-            found += [np.r_[logs, level] for logs in self.space.starts(size * self.variance)]
-        return found
+    def _starts(self, make: Callable[[float], list[Array]], share: float) -> list[Array]:
+        """Some starts of the kernel, with a noise that is this share of it if that is learned."""
+        size, noise = (1 / share, 1.0) if self.is_profiled else (1.0, share)
+        level = np.log(noise * self.variance)
+        return [np.r_[logs, level] for logs in make(size * self.variance)]
 
     def _noise(self, logs: Array) -> float:
         return float(np.exp(logs[-1])) if self.noise is None else self.noise
@@ -99,9 +103,17 @@ class Learner:
         """And the common factor, and the posterior."""
         posterior = data.condition(self.space.kernel._at(logs[:-1]), self._noise(logs), points)
         found, scale = posterior.solve(self._noise(logs)), 1.0
+        pull = self._pull(data)
         if self.is_profiled and found.dof:
-            scale = max(found.misfit / found.dof, _QUIETEST)
-        return found.log_evidence(scale) + self.space.prior(logs[:-1])[0], scale, posterior
+            scale = max(found.misfit / (found.dof - 2 * pull / data.Y.shape[1]), _QUIETEST)
+        prior = self.space.prior(logs[:-1])[0] + pull * (logs[-1] + np.log(scale / self.variance))
+        return found.log_evidence(scale) + prior, scale, posterior
+
+    def _pull(self, data: Regression) -> float:
+        """The slope of a flat prior on the noise, lest a narrow default kernel stand in for it."""
+        if self.noise is not None or not self.space.is_default:
+            return 0.0
+        return min(1.0, (len(data.X) - 1) / 8)
 
     def _ranked(self, data: Regression, starts: list[Array]) -> list[Array]:
         def depth(logs: Array) -> float:
@@ -119,7 +131,7 @@ class Learner:
             value, scale, posterior = self._evidence(data, logs, points)
             kernel, scales[logs.tobytes()] = self.space.kernel._at(logs[:-1]), scale
             gradient = posterior.gradient(kernel, self._noise(logs), data.X, data.Y, scale)
-            return value, gradient + np.r_[self.space.prior(logs[:-1])[1], 0]
+            return value, gradient + np.r_[self.space.prior(logs[:-1])[1], self._pull(data)]
 
         variance = self.variance
         low, high = self.space.bounds(start[:-1], _FAINTEST * variance, _STRONGEST * variance)

@@ -24,7 +24,8 @@ def count_inducing(n_inducing: Any, n: int, most_exact: int, usual: int) -> int 
         return None
     if isinstance(n_inducing, str) and n_inducing == "auto":
         return usual if n > most_exact else None
-    return min(check_integer("n_inducing", n_inducing), n)
+    m = check_integer("n_inducing", n_inducing)
+    return m if m < n else None
 
 
 def choose_points(kernel: Kernel, X: Array, m: int) -> Array:

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from siglearn.bayes._ascent import record
 from siglearn.bayes._belief import Belief, standard_normal
 from siglearn.bayes._dictionary import ROUGH, Dictionary, best_width
+from siglearn.bayes._selection import automatic_prices
 from siglearn.bayes._sequential import Search, empty, flat_prices, size_prices
-from siglearn.bayes._table import Support, Table, centered_target, given_variance
+from siglearn.bayes._table import Support, Table, centered_target, given_variance, originals
 from siglearn.core.iteration import Monitor
 from siglearn.core.parameters import check_flag, check_integer, check_memory, check_random_state
 from siglearn.core.regressor import Regressor
@@ -19,6 +20,7 @@ from siglearn.kernels._kernel import Kernel
 from siglearn.kernels._model import KernelModel
 
 _PILOT = 1000
+_CROWDED = 1 / 3  # of the rows
 
 
 class RelevanceVectorRegressor(Regressor, KernelModel):
@@ -40,7 +42,8 @@ class RelevanceVectorRegressor(Regressor, KernelModel):
         None learns it.
     inclusion_prob : float
         The prior probability that a row is kept, up to 0.5, at which the evidence alone decides.
-        The default asks 0.08 nats of each vector, which drops those that change nothing.
+        The default asks 0.08 nats of each vector, which drops those that change nothing. If over a
+        third of the rows are kept and the noise is learned, their choice is charged for too.
     fit_intercept : bool
         As in `BayesianLinearRegression`.
     max_iter, tol
@@ -104,6 +107,10 @@ class RelevanceVectorRegressor(Regressor, KernelModel):
         monitor = Monitor(self.max_iter, self.tol)
         (kernel,), inputs, p = self._training_inputs(X)
         origin, target, unit = centered_target(self, y, len(inputs), centered)
+        own = np.arange(len(inputs))[
+            originals(inputs, target) if noise_var is None else slice(None)
+        ]
+        inputs, target = inputs[own], target[own]
 
         def search(
             kernel: Kernel, rows: Any, monitor: Monitor, prices: Array
@@ -124,6 +131,10 @@ class RelevanceVectorRegressor(Regressor, KernelModel):
         kernel = kernel._resolved(inputs, None)
         prices = flat_prices(self.inclusion_prob, len(inputs))
         table, support = search(kernel, slice(None), monitor, prices)
+        if noise_var is None and len(support.columns) > _CROWDED * table.n:
+            # So many vectors explain the noise away, unless they pay for having been chosen.
+            monitor = Monitor(self.max_iter, self.tol)
+            table, support = search(kernel, slice(None), monitor, prices + automatic_prices(table))
         monitor.warn_if_early("RelevanceVectorRegressor")
         fit, places = table.posterior(*support), support.columns
         coef = fit.mean[:, 0] * table.coef_units[places]
@@ -132,7 +143,7 @@ class RelevanceVectorRegressor(Regressor, KernelModel):
             X,
             p,
             kernel=stored,
-            support=places,
+            support=own[places],
             relevance_vectors=vectors,
             dual_coef=coef,
             intercept=(origin + table.offset[0] - table.center[places] @ coef).item(),

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy import linalg
 
 from siglearn.bayes._ascent import Gamma, ascend
 from siglearn.bayes._table import NOISE_FLOOR, Posterior, Support, Table, squares
@@ -15,11 +16,28 @@ _SLOW = 3e-3  # nats a row and iteration, below which single steps are quicker
 _LASSO_STEPS = 20
 
 
+def least_squares(table: Table) -> tuple[Array, float] | None:
+    """For the columns that vary, the size of each weight; and the noise. None if they fit all."""
+    A, n_targets = table.A[:, table.alive], table.B.shape[1]
+    if not 0 < A.shape[1] <= table.n - 2:
+        return None
+    weights = linalg.lstsq(A, table.B, 1e-12, check_finite=False, lapack_driver="gelsy")[0]
+    noise = squares(table.B - A @ weights) / n_targets / (table.n - A.shape[1])
+    return squares(weights, 1) / n_targets, max(noise, NOISE_FLOOR)
+
+
 def full(table: Table, noise: float | None) -> Support:
-    """Every column that varies, with priors that share the targets' energy."""
+    """Every column that varies, with priors that share the targets' energy or suit least squares.
+
+    Like columns may need weights far larger than the targets, which cancel.
+    """
     columns = np.flatnonzero(table.alive)
     priors = np.full(len(columns), (table.n or 1) / max(len(columns), 1))
-    return Support(columns, priors, noise or 0.1)
+    starts = [Support(columns, priors, noise or 0.1)]
+    if not (found := least_squares(table)):
+        return starts[0]
+    starts.append(Support(columns, found[0] + found[1], noise or found[1]))
+    return max(starts, key=lambda start: table.posterior(*start).log_evidence)
 
 
 def reweight(table: Table, solver: str, noise: float | None, monitor: Monitor) -> Support:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from siglearn.bayes._ascent import Gamma, record
 from siglearn.bayes._belief import Belief, WeightRegressor
 from siglearn.bayes._reweighting import variational
-from siglearn.bayes._selection import automatic_prices, select
+from siglearn.bayes._selection import automatic_prices, is_wide, pilot_noise, select
 from siglearn.bayes._sequential import flat_prices
 from siglearn.bayes._table import Table, given_variance
 from siglearn.core.iteration import Monitor
@@ -39,8 +39,9 @@ class SparseBayesianRegression(WeightRegressor):
         Of ``"evidence"``. ``"sequential"`` starts with no column, and can stall if there are few
         rows. The others start with all, and end with sequential steps. ``"auto"`` is
         ``"fixed_point"`` for more columns than rows, while n²p is under 8 × 10⁹, and else
-        ``"sequential"``. If the support is charged for, it tries ``"sequential"`` first, and is
-        content if that explains 90% of the variance by columns that resemble no others.
+        ``"sequential"``, and then the former too if least squares explains more. If the support of
+        a wide table is charged for, it tries ``"sequential"`` first, and is content if that
+        explains 90% of the variance by columns that resemble no others.
     noise_var : float or None
         None learns it.
     inclusion_prob : float or "auto"
@@ -50,7 +51,8 @@ class SparseBayesianRegression(WeightRegressor):
         for equally likely, which charges ln C(p, k) for k columns, and allows up to n/2 of them (or
         3n²/4p if that is more). Otherwise it is 0.5.
     hyperprior : (shape, rate) or None
-        The gamma prior of each precision, for ``"variational"``. None is vague.
+        The gamma prior of each precision, for ``"variational"``. None is vague, and with under two
+        rows a column it leaves the noise to ``"evidence"``, as the bound would explain it away.
     fit_intercept : bool
         As in `BayesianLinearRegression`.
     max_iter : int
@@ -115,6 +117,7 @@ class SparseBayesianRegression(WeightRegressor):
         if method == "variational":
             if self.hyperprior is None:  # for columns with a mean square of 1
                 weights = weights._replace(rate=weights.rate * (table.n or 1))
+                noise = noise or pilot_noise(table)
             support = variational(table, noise, (weights, level), monitor)
         else:
             support = select(table, solver, noise, prices, monitor)
@@ -139,7 +142,7 @@ class SparseBayesianRegression(WeightRegressor):
         p = table.A.shape[1]
         if not (isinstance(self.inclusion_prob, str) and self.inclusion_prob == "auto"):
             return flat_prices(self.inclusion_prob, p)
-        charged = self.noise_var is None and table.n < 2 * table.alive.sum()
+        charged = self.noise_var is None and is_wide(table)
         return automatic_prices(table) if charged else np.zeros(p + 1)
 
     def __sklearn_tags__(self) -> Any:

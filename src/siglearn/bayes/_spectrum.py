@@ -139,6 +139,8 @@ class Spectrum(NamedTuple):
         half, n, m = self.table.half, self.table.n, max(len(self.axes), 1)
         free, counts = np.array([prior is None, noise is None and n > 0]), half * np.array([m, n])
         start = prior or (1 + self.terms(0.0)[1]) / (np.sum(self.s**2) or 1), noise or 0.1
+        if hyperpriors is not None and n > len(self.s):
+            start = self.search(prior, noise, Monitor(5, 0.0))
 
         def step(logs: Array) -> tuple[float, Array]:
             value, totals = self.log_evidence(*np.exp(logs)), self.expectations(*np.exp(logs))

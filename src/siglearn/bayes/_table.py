@@ -32,6 +32,19 @@ def centered_target(model: Any, y: Any, n: int, centered: bool) -> tuple[Any, Ar
     return origin, target - origin, float(size or abs(origin) or 1.0)
 
 
+def originals(X: Array, y: Array) -> Array | slice:
+    """The rows without their copies, if no input comes with two targets; and otherwise all.
+
+    Copies would then prove that there is no noise, and the evidence would have no peak.
+    """
+    if len(np.unique(y, axis=0)) == len(y):
+        return slice(None)
+    seen: dict[Any, int] = {}
+    keys = map(np.ndarray.tobytes, X) if X.ndim == 2 else X
+    firsts = np.array([seen.setdefault(key, i) for i, key in enumerate(keys)])
+    return np.unique(firsts) if np.array_equal(y, y[firsts]) else slice(None)
+
+
 def squares(values: Array, axis: int | None = None) -> Any:
     """The sum of the squared magnitudes of a matrix, or of each of its columns (0) or rows (1)."""
     if axis is None:

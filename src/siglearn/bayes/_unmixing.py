@@ -110,6 +110,8 @@ class BayesianUnmixing(TransformerMixin, BatchEstimator):
                     f"endmembers must have a row for each material and the {rows.shape[1]} bands "
                     f"of X, but has shape {spectra.shape}."
                 )
+            if self.sum_to_one:
+                _check_units(spectra, rows)
         check_memory(32 * len(spectra) ** 2, f"A library of {len(spectra):,} spectra", "Use fewer.")
         return self._adopt(X, rows.shape[1], endmembers=spectra)
 
@@ -121,7 +123,8 @@ class BayesianUnmixing(TransformerMixin, BatchEstimator):
         """The means, and their deviations, which cost O(m³) a pixel.
 
         These count how materials can stand in for each other, and take the endmembers for exact.
-        Those of absent materials are too small, as the prior has learned that they are absent.
+        Those of absent materials are too small, as the prior has learned that they are absent. All
+        are infinite unless there are three more bands than materials, to show the noise.
         """
         return self._unmix(X, True)
 
@@ -175,6 +178,15 @@ class BayesianUnmixing(TransformerMixin, BatchEstimator):
             check_shapes(endmembers=(self.endmembers_[0], (self.n_features_in_,)))
 
 
+def _check_units(spectra: Array, pixels: Array) -> None:
+    sizes, usual = column_norms(spectra.T), np.quantile(column_norms(pixels.T), 0.9)
+    if usual and sizes.any() and not sizes.min() / 10 < usual < 10 * sizes.max():
+        raise InputError(
+            f"With sum_to_one, X and endmembers must have one unit, but a bright pixel has the "
+            f"norm {usual:.3g}, and the spectra up to {sizes.max():.3g}. Rescale either."
+        )
+
+
 class _Library:
     """Endmembers with a mean square of 1: each by itself, or all alike if they are to be summed."""
 
@@ -218,6 +230,9 @@ class _Library:
             coupling = np.eye(len(w)) + beta * (G - np.diag(G.diagonal())) * np.outer(roots, roots)
             values, axes = np.linalg.eigh(coupling)
             std = column_norms((axes / np.sqrt(np.maximum(values, 1e-12))).T * roots @ mix)
+            # The noise is this pixel's own estimate, which makes the posterior Student's.
+            spare = n - np.count_nonzero(w > 2 * roots) - 2
+            std = std * math.sqrt(n / spare) if spare > 0 else np.where(std > 0, np.inf, 0)
         means = np.maximum(base + w @ mix, 0)
         if not self._summed:
             return means * size / self._sizes, std * size / self._sizes[: len(std)], settled

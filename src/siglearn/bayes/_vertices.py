@@ -5,9 +5,11 @@ import math
 import numpy as np
 from scipy import linalg
 
+from siglearn.bayes._table import squares
 from siglearn.core.typing import Array
 from siglearn.stats._summary import Summary
 
+_LIT = 0.9  # the share of a pixel's energy that the materials must explain
 _TRIES = 20
 
 
@@ -26,8 +28,9 @@ def find_vertices(X: Array, k: int, rng: np.random.Generator) -> Array:
     origin = np.zeros(bands)
     points = X @ axes.T
     levels = points @ points.mean(axis=0)
-    if clean and (levels >= 0).all():  # brightness is divided out, and black pixels are no corner
-        corners = points / np.where(levels > 1e-9 * levels.max(), levels, np.inf)[:, None]
+    if clean and (levels >= 0).all():  # brightness is divided out, so a dark pixel is no corner
+        lit = (levels > 1e-9 * levels.max()) & (squares(points, 1) > _LIT * squares(X, 1))
+        corners = points / np.where(lit, levels, np.inf)[:, None]
     else:  # dividing would blow up the noise of dark pixels
         axes, origin = Vh[: k - 1], summary.mean
         points = X @ axes.T - origin @ axes.T

@@ -56,9 +56,8 @@ def encode_for(plan: TableModel, chunk: Chunk) -> tuple[Array, Array, Array]:
     """Settle how the plan's model gets labels, and give its X, y and last rows."""
     model = plan.model
     # Under a penalty, dropping a label would make the answer depend on which one is first.
-    unpenalized = not model._prefers_standard_inputs or np.array_equal(
-        getattr(model, "alpha", 1), 0
-    )
+    penalized = model._prefers_standard_inputs and not np.array_equal(getattr(model, "alpha", 1), 0)
+    unpenalized = not (penalized or hasattr(model, "sample_posterior"))  # a prior is a penalty
     has_intercept = getattr(model, "fit_intercept", False) is True
     plan.drop_first = (unpenalized and has_intercept) or is_binary(model)
     if getattr(model, "categorical_features", ()) in (None, "from_dtype"):
@@ -72,9 +71,10 @@ def encode_for(plan: TableModel, chunk: Chunk) -> tuple[Array, Array, Array]:
 def choose_scaling(model: Any, scale: bool | None) -> bool:
     """Whether to standardise the inputs. None leaves it to the model."""
     if scale is None:
-        # A constraint or a bound is written in the units of the table.
+        # A constraint, a bound or a period is written in the units of the table.
         bound = any(getattr(model, name, None) is not None for name in ("constraint", "radius"))
-        return model._prefers_standard_inputs and not bound
+        periodic = any(name.endswith("__period") for name in model.get_params())
+        return model._prefers_standard_inputs and not (bound or periodic)
     if check_flag("scale", scale) and not model.__sklearn_tags__().input_tags.two_d_array:
         raise InputError(f"{type(model).__name__} takes its column as it is. Drop --scale.")
     return scale

@@ -21,6 +21,7 @@ from siglearn.tasks._training import HeldOut, hold_out, train_copy
 T = TypeVar("T")
 
 _SMALLEST_PILOT = 200
+_SLOW_PILOT = 50  # for the Bayesian classifiers, which are slow even on few rows of many classes
 _TELLING = 0.2  # seconds; a shorter run may be mostly overhead
 _LEAST_PROBABILITY = 1e-15
 
@@ -126,7 +127,8 @@ def _pilot(trial: Trial, X: Array, y: Array, folds: list[Fold], limit: float) ->
     train, test = folds[-1]
     if not trial.plan._runner().takes_signals:
         train = np.random.default_rng(0).permutation(train)
-    sizes = [n for k in range(40, 1, -1) if (n := len(train) >> k) >= _SMALLEST_PILOT]
+    least = _SLOW_PILOT if hasattr(trial.plan.model, "predict_latent") else _SMALLEST_PILOT
+    sizes = [n for k in range(40, 1, -1) if (n := len(train) >> k) >= least]
     before = None
     for size in sizes:
         rows, asked = train[:size], test[: max(len(test) * size // len(train), 1)]
@@ -136,8 +138,9 @@ def _pilot(trial: Trial, X: Array, y: Array, folds: list[Fold], limit: float) ->
                 seconds = fitting + _timed(fitted._answer, X[asked], y[asked])[1]
         except InputError:  # so few rows may lack a class, or a full rank
             continue
-        if before is not None and seconds > min(_TELLING, limit / 10):
-            power = float(np.clip(math.log(seconds / before[1], size / before[0]), 0, 3))
+        if seconds > min(_TELLING, limit / 10):
+            growth = math.log(seconds / before[1], size / before[0]) if before else 0
+            power = float(np.clip(growth, 0, 3))
             _check_time(sum(seconds * (len(fold.train) / size) ** power for fold in folds), limit)
         before = size, seconds
 
