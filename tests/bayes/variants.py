@@ -47,3 +47,9 @@ def takes_complex(model):
     """A kernel takes complex rows, whatever it predicts."""
     name = type(model).__name__
     return name not in ("BayesianChangePoint", "BayesianLogisticRegression", "BayesianUnmixing")
+
+
+def starts_at_its_peak(model):
+    """On a long table, least squares leaves one iteration less to gain than the default ``tol``."""
+    linear = type(model).__name__ in ("BayesianLinearRegression", "SparseBayesianRegression")
+    return type(model).__name__ == "BayesianLasso" or (linear and model.method == "variational")

@@ -15,7 +15,7 @@ import siglearn
 from siglearn.core.estimator import BatchEstimator
 from siglearn.kernel_machines._smo import MAX_HISTORY
 from siglearn.kernel_machines._support import SupportVectorMachine
-from tests.bayes.variants import CHIRPS_ARE_NO_NOISE
+from tests.bayes import variants as bayesian
 from tests.contracts.specimens import (
     answer,
     answers_without_units,
@@ -29,7 +29,7 @@ from tests.contracts.specimens import (
     times,
 )
 
-pytestmark = CHIRPS_ARE_NO_NOISE
+pytestmark = bayesian.CHIRPS_ARE_NO_NOISE
 
 model = for_each(BatchEstimator, is_batch)
 unitless = for_each(BatchEstimator, lambda m: is_batch(m) and not has_units(m))
@@ -220,6 +220,7 @@ def test_an_iterative_fit_shows_its_work_and_warns_if_it_stops_early(iterative):
     n_iter = np.max(iterative.n_iter_)
     thinned = isinstance(iterative, SupportVectorMachine) and n_iter > MAX_HISTORY
     assert len(iterative.objective_) == n_iter or thinned
+    strict = {"tol": 1e-13} if bayesian.starts_at_its_peak(iterative) else {}
     with pytest.warns(ConvergenceWarning, match="max_iter"):
-        assert not iterative.set_params(max_iter=1).fit(**data).converged_
+        assert not iterative.set_params(max_iter=1, **strict).fit(**data).converged_
     assert iterative.set_params(max_iter=12, tol=0).fit(**data).n_iter_ == 12
