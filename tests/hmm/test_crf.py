@@ -56,7 +56,9 @@ def test_inference_equals_enumeration_however_large_the_weights(gain):
     assert_array_equal(
         model.predict(X, LENGTHS), np.hstack([p[logs.argmax()] for p, logs in found])
     )
-    assert model.log_likelihood(X, y, LENGTHS) == pytest.approx(log_likelihood(model, X, y))
+    # It is a difference of sums of about 10 × gain, so it is known only to their rounding.
+    expected = pytest.approx(log_likelihood(model, X, y), abs=1e-14 * gain, rel=1e-9)
+    assert model.log_likelihood(X, y, LENGTHS) == expected
 
 
 def test_the_fit_minimises_the_penalised_likelihood():

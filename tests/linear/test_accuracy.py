@@ -116,7 +116,7 @@ def test_a_constraint_holds_to_rounding_and_costs_no_more_than_it_must(kind, m):
         assert (abs(C @ model.coef_ - values) <= 1e-15 * C @ abs(model.coef_)).all()
         rounding = 1e-12 * (abs(X) @ abs(best[1:])).max()
         assert_allclose(model.predict(X), X @ best[1:] + best[0], rtol=0, atol=rounding)
-        assert np.linalg.norm(model.coef_) == pytest.approx(np.linalg.norm(best[1:]), rel=1e-6)
+        assert np.linalg.norm(model.coef_) == pytest.approx(np.linalg.norm(best[1:]), rel=1e-10)
 
 
 def test_single_precision_is_solved_in_double():

@@ -149,6 +149,10 @@ class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Merg
         components, eigenvalues = np.zeros((most, p)), np.zeros(most)
         if rank := min(most, rule.means.shape[1]):
             _, s, Vh = linalg.svd(np.sqrt(priors)[:, None] * rule.means, full_matrices=False)
+            # Directions that tie could be turned at will, so the classes' order settles them.
+            falls = s[1:rank] < (1 - 1e-10) * s[: rank - 1]
+            for tied in np.split(np.arange(rank), 1 + np.flatnonzero(falls)):
+                Vh[tied] = np.linalg.qr(Vh[tied] @ rule.means.T)[0].T @ Vh[tied]
             signs = np.where(Vh[:rank] @ rule.means[-1] < 0, -1, 1)[:, None]
             components[:rank], eigenvalues[:rank] = signs * Vh[:rank] @ rule.basis.T, s[:rank] ** 2
         coef, intercept = rule.linear_terms()

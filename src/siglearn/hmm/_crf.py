@@ -79,7 +79,8 @@ class LinearChainCRF(ClassifierMixin, BatchEstimator):
         The inverse of the penalty's strength.
     max_iter : int
     tol : float
-        Stop when ``dual_gap_`` is below this share of the objective. 0 runs all ``max_iter``.
+        Stop when ``dual_gap_`` is below this share of the objective, or rounding hides any
+        further gain. 0 runs all ``max_iter``.
 
     Attributes
     ----------
@@ -164,13 +165,17 @@ class LinearChainCRF(ClassifierMixin, BatchEstimator):
             return value, gradient * scales, C * (gradient @ gradient) / 2 / max(value, 1e-9)
 
         x = descend(objective, np.zeros(len(scales)), monitor)
+        value, slopes, _ = objective(x)
+        # With large features the gap is a very loose bound, and rounding may end the descent first.
+        stalled = monitor.n_iter < monitor.max_iter
+        monitor.converged |= stalled and bool(slopes @ slopes < 1e-6 * monitor.tol * value)
         monitor.warn_if_early("LinearChainCRF", "Raise max_iter or tol, or centre the features.")
         return self._adopt(
             X,
             p,
             classes=classes,
             **Field.of_vector(x * scales, K)._asdict(),
-            dual_gap=C * float(np.square(objective(x)[1] / scales).sum()) / 2,
+            dual_gap=C * float(np.square(slopes / scales).sum()) / 2,
             **fit_record(monitor),
         )
 

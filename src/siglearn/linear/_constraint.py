@@ -34,7 +34,13 @@ def solve_constrained(problem: Problem, constraint: Any) -> Solution:
         seen = RowSpace.of(A, noise).basis
         axes = linalg.svd(_unseen(matrix.conj().T, seen), full_matrices=False)[0]
         held = axes[:, : max(G.shape[1] + len(bound) - seen.shape[1], 0)]
-        both -= _unseen(_unseen(_unseen(both, seen), held), seen)
+        if G.shape[1] == seen.shape[1]:
+            # The constraint costs nothing, so start from the plain fit, which is more accurate.
+            both, held = np.hstack(solve_triangle(A, B, noise)), _unseen(held, seen)
+            wanted = np.where(np.arange(both.shape[1]) < k, values[:, None], 0)
+            both = both + held @ np.linalg.solve(matrix @ held, wanted - matrix @ both)
+        else:
+            both -= _unseen(_unseen(_unseen(both, seen), held), seen)
         both[bound] = d - E @ both[free]
     return Solution(both[:, :k], both[:, k:])
 
