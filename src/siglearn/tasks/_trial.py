@@ -20,8 +20,7 @@ from siglearn.tasks._training import HeldOut, hold_out, train_copy
 
 T = TypeVar("T")
 
-_SMALLEST_PILOT = 200
-_SLOW_PILOT = 50  # for the Bayesian classifiers, which are slow even on few rows of many classes
+_SMALLEST_PILOT = 50  # some models are slow even on few rows, if they have many classes
 _TELLING = 0.2  # seconds; a shorter run may be mostly overhead
 _LEAST_PROBABILITY = 1e-15
 
@@ -127,8 +126,7 @@ def _pilot(trial: Trial, X: Array, y: Array, folds: list[Fold], limit: float) ->
     train, test = folds[-1]
     if not trial.plan._runner().takes_signals:
         train = np.random.default_rng(0).permutation(train)
-    least = _SLOW_PILOT if hasattr(trial.plan.model, "predict_latent") else _SMALLEST_PILOT
-    sizes = [n for k in range(40, 1, -1) if (n := len(train) >> k) >= least]
+    sizes = [n for k in range(40, 1, -1) if (n := len(train) >> k) >= _SMALLEST_PILOT]
     before = None
     for size in sizes:
         rows, asked = train[:size], test[: max(len(test) * size // len(train), 1)]
