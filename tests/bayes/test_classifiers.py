@@ -166,6 +166,15 @@ def test_columns_of_noise_do_not_leave_a_process_linear(seed):
     assert GaussianProcessClassifier().fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.94
 
 
+@pytest.mark.parametrize("n", [60, 450])
+def test_restarts_never_lower_the_evidence(n):
+    data = make_moons(n, noise=0.3, random_state=0)
+    once, more = (
+        GaussianProcessClassifier(Gaussian(), n_restarts_optimizer=k).fit(*data) for k in (0, 3)
+    )
+    assert more.objective_[-1] > once.objective_[-1] - 1e-3
+
+
 def test_many_classes_are_not_far_too_timid():
     X, y = load_digits(return_X_y=True)
     model = BayesianLogisticRegression().fit(X[:900:6], y[:900:6])

@@ -94,6 +94,15 @@ def test_no_variances_have_more_evidence_than_the_learned_ones(dtype, seed):
     assert found < min(map(cost, product(np.linspace(-8, 8, 20), np.linspace(-4, 4, 20)))) + 1e-4
 
 
+def test_standardize_says_whose_weights_share_a_variance():
+    X, y = regression(30, 3)
+    X = X * [1, 10, 100]
+    plain, standard = (BayesianLinearRegression(standardize=s).fit(X, y) for s in (False, True))
+    assert_allclose(plain.prior_cov_, plain.prior_cov_[0])
+    scaled = BayesianLinearRegression(standardize=False).fit(X / X.std(axis=0), y)
+    assert_allclose(standard.prior_cov_ * X.var(axis=0), scaled.prior_cov_, rtol=1e-4)
+
+
 def test_it_agrees_with_scikit_learn():
     X, y = regression(200)
     ours, theirs = BayesianLinearRegression(**PLAIN).fit(X, y), BayesianRidge(**PLAIN).fit(X, y)

@@ -161,6 +161,14 @@ def test_a_fine_wave_is_not_taken_for_noise():
     assert GaussianProcessRegressor().fit(x, y).noise_var_ == pytest.approx(0.01, rel=0.3)
 
 
+def test_restarts_never_lower_the_evidence():
+    X, y = hills(300)
+    once, more = (
+        GaussianProcessRegressor(Matern(), n_restarts_optimizer=k).fit(X, y) for k in (0, 3)
+    )
+    assert more.log_evidence_ > once.log_evidence_ - 1e-3
+
+
 def test_what_is_fixed_stays():
     t = np.linspace(0, 5, 80)[:, None]
     y = np.sin(2 * np.pi * t[:, 0]) + np.random.default_rng(0).normal(0, 0.1, 80)

@@ -26,6 +26,13 @@ def test_orthogonal_columns_have_a_closed_form(solver):
     assert_allclose(model.coef_, [8 / 3, 0], rtol=1e-5)
 
 
+@pytest.mark.parametrize(("chance", "kept"), [(0.5, [0, 1]), (0.3, [0]), (0.04, [])])
+def test_a_column_stays_if_its_gain_beats_the_prior_odds(chance, kept):
+    # With unit noise, a value y gains (y² − 1 − ln y²)/2: 2.90 and 0.22 nats.
+    model = SparseBayesianRegression(noise_var=1.0, inclusion_prob=chance, **PLAIN)
+    assert_array_equal(model.fit(np.eye(2), [3, 1.5]).support_, kept)
+
+
 def test_variational_relevance_on_a_line():
     model = SparseBayesianRegression(method="variational", hyperprior=(1, 1), tol=1e-14, **PLAIN)
     found = *model.fit(*LINE).coef_, 1 / model.noise_var_, model.elbo_
