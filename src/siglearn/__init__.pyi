@@ -3,6 +3,7 @@ from . import bayes as bayes
 from . import classify as classify
 from . import convex as convex
 from . import datasets as datasets
+from . import graphical as graphical
 from . import hmm as hmm
 from . import io as io
 from . import kernel_machines as kernel_machines
@@ -18,7 +19,9 @@ from . import stats as stats
 from . import tasks as tasks
 from . import trees as trees
 from .core.errors import DivergenceError as DivergenceError
+from .core.errors import ImpossibleEvidenceError as ImpossibleEvidenceError
 from .core.errors import InputError as InputError
+from .core.errors import IntractableError as IntractableError
 from .core.errors import ModelFileError as ModelFileError
 from .core.errors import RankWarning as RankWarning
 from .core.iteration import ConvergenceWarning as ConvergenceWarning

@@ -26,7 +26,7 @@ def as_floats(name: str, values: ArrayLike) -> Array:
         array = np.asarray(values)
         if array.dtype == object and array.ndim:
             array = array.astype(complex)
-            array = array if array.imag.any() else array.real
+            array = array if (abs(array.imag) > 0).any() else array.real  # None is NaN in both
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from error
     kind, size = array.dtype.kind, array.dtype.itemsize

@@ -55,7 +55,9 @@ def which_categorical(X: Any, wanted: Any) -> Array:
 
 def categories_of(X: Any, mask: Array) -> list[Array]:
     """The values of each categorical column, in order."""
-    found = [sorted(set(_distinct(_column(X, j))[0]) - {None}, key=_rank) for j in _places(mask)]
+    found = [
+        sorted(set(distinct(_column(X, j))[0]) - {None}, key=label_rank) for j in _places(mask)
+    ]
     return [np.array(c, object if any(isinstance(v, str) for v in c) else None) for c in found]
 
 
@@ -73,7 +75,7 @@ def encoded(X: Any, mask: Array, categories: Sequence[Array]) -> Array:
             places: dict[Any, float] = {value: k for k, value in enumerate(known.tolist())}
             singles = {_single(value): k for value, k in places.items()}
             places |= {np.inf: np.inf, -np.inf: -np.inf}  # refused below
-            values, codes = _distinct(_column(X, j))
+            values, codes = distinct(_column(X, j))
             _check_alike(j, [v for v in values if v is not None], known.tolist())
             found = [places.get(v, singles.get(_single(v), np.nan)) for v in values]
             table[:, j] = np.array([*found, np.nan])[codes]
@@ -122,7 +124,7 @@ def _numbers(X: Any, j: int) -> Array:
     raise InputError(f"Column {name!r} of X is not made of numbers. {reason}")
 
 
-def _distinct(column: Any) -> tuple[list[Any], Array]:
+def distinct(column: Any) -> tuple[list[Any], Array]:
     """Some labels, and the place of each row's among them. None and the place −1 are gaps."""
     if hasattr(column, "factorize"):
         codes, values = column.factorize()
@@ -146,5 +148,6 @@ def _label(value: Any) -> Any:
     return (value if value == value else None) if isinstance(value, Real) else str(value)
 
 
-def _rank(label: Any) -> tuple[bool, Any]:
+def label_rank(label: Any) -> tuple[bool, Any]:
+    """A key that sorts numbers before text."""
     return isinstance(label, str), label

@@ -13,5 +13,13 @@ class ModelFileError(InputError):
     """A model cannot be saved, or a model file cannot be read."""
 
 
+class ImpossibleEvidenceError(InputError):
+    """A graphical model gives the evidence no probability at all."""
+
+
+class IntractableError(InputError):
+    """A model is too wide for exact inference. The message gives the size, and what to try."""
+
+
 class RankWarning(UserWarning):
     """The data do not determine every parameter. The message says what was returned instead."""

@@ -74,7 +74,10 @@ def encode(value: Any, arrays: dict[str, Array], where: str) -> Any:
 
 
 def _encode_fields(fields: dict[str, Any], arrays: dict[str, Array], where: str) -> dict[str, Any]:
-    return {key: encode(value, arrays, f"{where}.{key}") for key, value in fields.items()}
+    # A user's key may hold anything, while the name of an array in a zip file may not.
+    places = (key if key.isidentifier() and len(key) < 200 else i for i, key in enumerate(fields))
+    pairs = zip(fields.items(), places, strict=True)
+    return {key: encode(value, arrays, f"{where}.{place}") for (key, value), place in pairs}
 
 
 def _encode_model(model: Any, arrays: dict[str, Array], where: str) -> dict[str, Any]:

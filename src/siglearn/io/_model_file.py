@@ -9,9 +9,9 @@ import numpy as np
 
 from siglearn import __version__
 from siglearn.core.errors import ModelFileError
+from siglearn.core.output import atomic_output
 from siglearn.core.typing import Array, FilePath
 from siglearn.io._manifest import decode, encode
-from siglearn.io._output import atomic_output
 
 FORMAT = "siglearn-model"
 FORMAT_VERSION = 1

@@ -15,8 +15,8 @@ from contextlib import suppress
 from typing import TypeAlias
 
 from siglearn.core.errors import InputError
+from siglearn.core.messages import shorten
 from siglearn.io._cells import is_value
-from siglearn.io._table import shorten
 
 CELL = "\x1f"
 """What separates the cells of a record."""

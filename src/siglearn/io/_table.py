@@ -10,6 +10,7 @@ import duckdb
 import numpy as np
 
 from siglearn.core.errors import InputError
+from siglearn.core.messages import listing, shorten
 from siglearn.core.progress import Progress, no_progress
 from siglearn.core.typing import Array
 from siglearn.io._cells import Column, is_plain_number
@@ -200,14 +201,3 @@ def connect() -> Any:
 def fold(name: str) -> str:
     """A name without its letter case, or the spaces and underscores in it."""
     return re.sub(r"[\s_]", "", name).casefold()
-
-
-def shorten(text: str, limit: int = 40) -> str:
-    """Text that fits in a message."""
-    return text if len(text) <= limit else f"{text[: limit - 1]}…"
-
-
-def listing(names: Sequence[Any], limit: int = 12) -> str:
-    """The first few names, for a message."""
-    shown = ", ".join(shorten(repr(name)) for name in names[:limit])
-    return shown + (f" and {len(names) - limit:,} more" if len(names) > limit else "")

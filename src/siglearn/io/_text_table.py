@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from siglearn.core.errors import InputError
+from siglearn.core.messages import listing, shorten
 from siglearn.core.parameters import check_choice
 from siglearn.io._cells import MISSING, Column, is_plain_number, is_value
 from siglearn.io._records import CELL, Line, choose_separator, read_lines, split_head, split_records
-from siglearn.io._table import CHUNK_CELLS, Chunk, Table, fold, listing, shorten
+from siglearn.io._table import CHUNK_CELLS, Chunk, Table, fold
 from siglearn.io._totals import Totals
 
 _HEAD_LINES = 200

@@ -10,9 +10,10 @@ from itertools import product
 
 import numpy as np
 
+from siglearn.core.messages import shorten
 from siglearn.core.typing import Array
 from siglearn.io._cells import MISSING, spell
-from siglearn.io._table import Chunk, shorten
+from siglearn.io._table import Chunk
 
 CLOCK_NAMES = frozenset({"date", "datetime", "day", "time", "timestamp", "year", "month", "t"})
 

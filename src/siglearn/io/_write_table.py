@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
+from siglearn.core.output import atomic_output
 from siglearn.core.typing import Array, FilePath
 from siglearn.io._cells import is_plain_number, spell
-from siglearn.io._output import atomic_output
 
 
 @contextmanager

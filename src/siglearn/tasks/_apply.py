@@ -10,14 +10,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from siglearn.core.errors import InputError
+from siglearn.core.messages import listing
+from siglearn.core.output import atomic_output, check_distinct
 from siglearn.core.parameters import check_flag
 from siglearn.core.progress import Progress, no_progress
 from siglearn.core.sequence import SequenceModel
 from siglearn.core.typing import Array, FilePath
 from siglearn.io._model_file import load, save
-from siglearn.io._output import atomic_output, check_distinct
 from siglearn.io._read_table import all_columns, as_names, open_table
-from siglearn.io._table import CellError, Chunk, Table, listing
+from siglearn.io._table import CellError, Chunk, Table
 from siglearn.io._text_table import TextFormat
 from siglearn.io._write_table import csv_output, write_rows
 from siglearn.tasks._apply_result import ApplyResult, Tally

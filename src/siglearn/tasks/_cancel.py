@@ -10,13 +10,13 @@ from sklearn.base import clone
 
 from siglearn.adaptive._filter import AdaptiveFilter
 from siglearn.core.errors import InputError
+from siglearn.core.output import atomic_output, check_distinct
 from siglearn.core.parameters import check_memory, check_number
 from siglearn.core.progress import Progress, no_progress
 from siglearn.core.stream import Layout
 from siglearn.core.typing import Array, FilePath
 from siglearn.io._audio import AudioFile, open_audio, output_format, write_audio
 from siglearn.io._blocks import Window
-from siglearn.io._output import atomic_output, check_distinct
 from siglearn.tasks._cancel_methods import choose_filter
 from siglearn.tasks._cancel_result import CancelResult, Tally, write_notes
 from siglearn.tasks._delay import Schedule, find_delays, segment_length

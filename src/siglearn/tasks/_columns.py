@@ -9,10 +9,11 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
 from siglearn.core.errors import InputError
+from siglearn.core.messages import listing
 from siglearn.core.progress import Progress
 from siglearn.io._cells import fold_label
 from siglearn.io._read_table import all_columns
-from siglearn.io._table import Chunk, Table, fold, listing
+from siglearn.io._table import Chunk, Table, fold
 from siglearn.io._times import CLOCK_NAMES, run_backwards
 from siglearn.tasks._runners import (
     ForecastRunner,

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from siglearn.core.errors import InputError
+from siglearn.core.output import atomic_output, check_distinct
 from siglearn.core.parameters import (
     check_choice,
     check_flag,
@@ -19,7 +20,6 @@ from siglearn.core.parameters import (
 from siglearn.core.progress import Progress, no_progress
 from siglearn.core.typing import Array, FilePath, Seed
 from siglearn.io._model_file import save
-from siglearn.io._output import atomic_output, check_distinct
 from siglearn.io._read_table import all_columns, as_names, open_table
 from siglearn.io._table import Chunk, Table
 from siglearn.io._text_table import TextFormat

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import stats
 from sklearn.base import is_classifier
 
+from siglearn.core.messages import listing
 from siglearn.core.typing import Array
-from siglearn.io._table import listing
 from siglearn.tasks._fit_result import aligned
 from siglearn.tasks._folds import Fold
 from siglearn.tasks._models import plain

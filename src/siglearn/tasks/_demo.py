@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from siglearn.core.errors import InputError
+from siglearn.core.output import atomic_output
 from siglearn.core.progress import Progress, no_progress
 from siglearn.core.typing import FilePath
 from siglearn.datasets import make_call
 from siglearn.io._audio import open_audio, write_audio
-from siglearn.io._output import atomic_output
 from siglearn.tasks._cancel import cancel
 from siglearn.tasks._cancel_result import CancelResult
 

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from siglearn.core.errors import InputError
+from siglearn.core.output import atomic_output, check_distinct
 from siglearn.core.parameters import (
     check_choice,
     check_flag,
@@ -17,7 +18,6 @@ from siglearn.core.parameters import (
 from siglearn.core.progress import Progress, no_progress
 from siglearn.core.typing import Array, FilePath, Seed
 from siglearn.io._model_file import save
-from siglearn.io._output import atomic_output, check_distinct
 from siglearn.io._read_table import as_names, open_table
 from siglearn.io._text_table import TextFormat
 from siglearn.tasks._clusters import choose_count, count_parameter, describe_clusters

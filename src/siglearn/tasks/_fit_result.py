@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from siglearn.core.errors import InputError
+from siglearn.core.messages import listing
 from siglearn.core.typing import Array
-from siglearn.io._table import listing
 from siglearn.tasks._models import plain
 from siglearn.tasks._runners import is_clusterer
 from siglearn.tasks._scores import RMSE, TITLES

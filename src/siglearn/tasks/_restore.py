@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from siglearn.core.errors import InputError
+from siglearn.core.output import atomic_output, check_distinct
 from siglearn.core.parameters import check_choice, check_integer, check_number
 from siglearn.core.progress import Progress, no_progress
 from siglearn.core.typing import Array, FilePath
 from siglearn.io._image import Picture, read_image
-from siglearn.io._output import atomic_output, check_distinct
 from siglearn.io._write_image import choose_format, write_image
 from siglearn.tasks._restore_inputs import find_noise, read_kernel, read_mask
 from siglearn.tasks._restore_methods import METHODS

@@ -7,11 +7,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from siglearn.core.errors import InputError
+from siglearn.core.messages import listing
 from siglearn.core.progress import Progress
 from siglearn.core.tables import LARGEST
 from siglearn.core.typing import Array
 from siglearn.io._read_table import all_columns
-from siglearn.io._table import Table, fold, listing
+from siglearn.io._table import Table, fold
 from siglearn.io._times import CLOCK_NAMES, Times, read_times
 
 _DAY = 86_400

@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from siglearn.core.errors import InputError
-from siglearn.io._table import Chunk, listing
+from siglearn.core.messages import listing
+from siglearn.io._table import Chunk
 from siglearn.mixture._variational import VariationalGaussianMixture
 from siglearn.tasks._models import make_model, one_line
 from siglearn.tasks._runners import is_supervised

@@ -10,10 +10,11 @@ from sklearn.utils import get_tags
 
 from siglearn.core.errors import InputError
 from siglearn.core.estimator import Specification
+from siglearn.core.messages import listing, shorten
 from siglearn.core.parameters import check_memory
 from siglearn.core.typing import Array
 from siglearn.io._cells import Column, fold_label
-from siglearn.io._table import Chunk, Table, listing, shorten
+from siglearn.io._table import Chunk, Table
 from siglearn.tasks._runners import Answers, Runner, runner_for
 
 

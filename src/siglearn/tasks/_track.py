@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 
 from siglearn.core.errors import InputError
+from siglearn.core.output import atomic_output, check_distinct
 from siglearn.core.parameters import check_choice, check_flag, check_integer
 from siglearn.core.progress import Progress, no_progress
 from siglearn.core.typing import Array, FilePath
-from siglearn.io._output import atomic_output, check_distinct
 from siglearn.io._read_table import as_names, open_table
 from siglearn.io._text_table import TextFormat
 from siglearn.io._write_table import csv_output, write_rows

@@ -6,9 +6,10 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from siglearn.core.errors import InputError
+from siglearn.core.messages import listing
 from siglearn.core.parameters import check_flag, check_integer
 from siglearn.core.typing import Array, Seed
-from siglearn.io._table import Chunk, listing
+from siglearn.io._table import Chunk
 from siglearn.tasks._runners import Answers, has_gap, is_binary
 from siglearn.tasks._scores import LOG_DENSITY, Metric, baselines, metric_for, score_terms
 from siglearn.tasks._table_model import TableModel

@@ -1,0 +1,5 @@
+"""Graphical models: networks and fields, inference in them, and learning them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
