@@ -44,13 +44,15 @@ def test_filtering_and_smoothing_agree_with_the_enumerated_network(seed):
 def test_a_long_sequence_agrees_with_a_hidden_markov_model_in_inference_and_in_em():
     y = hidden_markov().sample(20_000, random_state=0)["y"]
     options = {"max_iter": 3, "tol": 0}
-    peer = CategoricalHMM(2, initial_probs=on(0.4), transition=MOVES, emission=EMISSIONS, **options)
+    peer = CategoricalHMM(
+        2, initial_probs=on(0.4), transition=MOVES, observation=EMISSIONS, **options
+    )
     assert_allclose(hidden_markov().filter({"y": y}).probs["x"], peer.filter(y).probs)
     assert_allclose(hidden_markov().smooth({"y": y}).probs["x"], peer.smooth(y).probs)
     fitted = hidden_markov(**options).fit({"y": y}, lengths=[5000, 15_000])
     peer.fit(y, lengths=[5000, 15_000])
     assert_allclose(fitted.tables_["x"], peer.transition_, atol=1e-4)
-    assert_allclose(fitted.tables_["y"], peer.emission_, atol=1e-4)
+    assert_allclose(fitted.tables_["y"], peer.observation_, atol=1e-4)
     assert (np.diff(fitted.objective_) > 0).all()
 
 

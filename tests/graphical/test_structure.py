@@ -9,7 +9,7 @@ from scipy.stats import chi2, chi2_contingency, norm
 
 from siglearn import InputError
 from siglearn.graphical import BayesianNetwork, GaussianNetwork, learn_structure, read_bif
-from siglearn.graphical._pc import undirected_edges
+from siglearn.graphical._equivalence import undirected_edges
 from siglearn.graphical._scores import Correlations, Counts
 from tests.graphical.models import asia, on, random_network, weights, with_gaps
 

@@ -69,6 +69,8 @@ def _value(node: ast.expr) -> Any:
             return list(map(_value, items))
         case ast.Tuple(items):
             return tuple(map(_value, items))
+        case ast.Dict(keys, values) if None not in keys:
+            return dict(zip(map(_value, filter(None, keys)), map(_value, values), strict=True))
         case ast.Call(callee, arguments, keywords) if function := _function(callee):
             named = {str(keyword.arg): _value(keyword.value) for keyword in keywords}
             return function(*map(_value, arguments), **named)

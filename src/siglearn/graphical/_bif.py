@@ -207,7 +207,7 @@ class _Reader(Tokens):
     def _table(self, child: str, parents: list[str]) -> Array:
         shape = [len(self.states[name]) for name in parents]
         n_rows, n_states = math.prod(shape), len(self.states[child])
-        rows: dict[int, tuple[int, Array]] = {}
+        rows: dict[int, tuple[int, list[float]]] = {}
         default = None
         while (word := self.take()) != "}":
             at, keyword = self.at - 1, word.lower()
@@ -215,9 +215,8 @@ class _Reader(Tokens):
                 row = self._row(parents)
                 given = {row: self._values(child, n_states)}
             elif keyword == "table":  # the child is the slowest
-                given = dict(
-                    enumerate(self._values(child, n_states * n_rows).reshape(-1, n_rows).T)
-                )
+                flat = self._values(child, n_states * n_rows)
+                given = {row: flat[row::n_rows] for row in range(n_rows)}
             elif keyword == "default" and default is None:
                 default, given = (at, self._values(child, n_states)), {}
             else:
@@ -241,7 +240,12 @@ class _Reader(Tokens):
         return table.reshape(*shape, n_states)
 
     def _row(self, parents: list[str]) -> int:
-        labels, row = self._names(")", len(parents)), 0
+        labels, row = self.words[self.at : self.at + 2 * len(parents) : 2], 0
+        marks = self.words[self.at + 1 : self.at + 2 * len(parents) : 2]
+        if marks == [","] * (len(parents) - 1) + [")"] and '"' not in "".join(labels):
+            self.at += 2 * len(parents)  # as nearly every row is written
+        else:
+            labels = self._names(")", len(parents))
         if len(labels) != len(parents):
             raise self.error(f"expected {len(parents)} state(s), but found {len(labels)}.")
         for name, label in zip(parents, labels, strict=True):
@@ -251,7 +255,7 @@ class _Reader(Tokens):
             row = row * len(states) + states[label]
         return row
 
-    def _values(self, child: str, count: int) -> Array:
+    def _values(self, child: str, count: int) -> list[float]:
         start, stop = self.at, self._find(";")
         values, self.at = self.numbers(start, stop, "a probability or ';'", ","), stop + 1
         if len(values) != count:

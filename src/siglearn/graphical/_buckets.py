@@ -1,7 +1,7 @@
 """Exact inference on a model of tables: a plan, its tables, and the questions that they answer."""
 
 import copy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from siglearn.graphical._plan import make_plan
 from siglearn.graphical._space import MAX_TABLE_SIZE
 from siglearn.graphical._support import impossible
 from siglearn.graphical._triangulation import eliminate
+
+_WORTH_KEEPING = 2**26
 
 
 class BucketTree:
@@ -40,6 +42,10 @@ class BucketTree:
         self._all = np.ones(len(self.turns), bool)
         pool, block = self.plan.table_starts[-1], (self.plan.cards * self.plan.widths).max()
         self._sizes = pool, pool, block, flat.cards.max(), len(self.turns), len(self.turns)
+        self._spare: list[Memory] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_spare": []}
 
     def with_logs(self, logs: Array) -> Self:
         """The same plan, for other numbers."""
@@ -59,7 +65,14 @@ class BucketTree:
     def marginals(self, likelihood: Array, wanted: Array | None = None) -> tuple[float, Array]:
         """Give ln Z(e), and the posterior of each state of at least the wanted variables."""
         buckets = self._all if wanted is None else _reach(self.plan.parents, self.turns[wanted])
-        return self._both_ways(self.memory(), likelihood, buckets, 0.0)
+        try:
+            memory = self._spare.pop()
+        except IndexError:
+            memory = self.memory()
+        found = self._both_ways(memory, likelihood, buckets, 0.0)
+        if memory.pool.nbytes < _WORTH_KEEPING:  # fresh pages would take longer than the query
+            self._spare.append(memory)
+        return found
 
     def factor_marginals(self, likelihood: Array) -> tuple[float, Array]:
         """Give ln Z(e), and the posterior of each factor's variables, laid out as the tables."""

@@ -15,9 +15,6 @@ from siglearn.core.typing import Array
 class NamedDensity(BatchEstimator):
     """A joint distribution of named variables. What it is given serves until it is fitted."""
 
-    _takes_tables = False
-    """`siglearn fit` would hand it numbered columns."""
-
     _PROGRESS = "converged", "n_iter", "objective"
 
     converged_: bool

@@ -1,17 +1,21 @@
 """Climbing a score over acyclic graphs, by adding, deleting and reversing edges."""
 
 from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import combinations
 
 import numpy as np
 
 from siglearn.core.compiled import compiled
 from siglearn.core.errors import InputError
 from siglearn.core.typing import Array
+from siglearn.graphical._equivalence import extended, undirected_edges
 from siglearn.graphical._scores import Statistics
 
 _TABU = 10
 _SWEEPS = 8
+_MANY = 4  # children, past which a variable is cut loose from them and not made their child
 
 
 class Climber:
@@ -46,32 +50,53 @@ class Climber:
         for _ in range(_SWEEPS):
             for v in range(len(self.edges)):
                 for source in (True, False):
-                    self._try(v, source)
+                    self._try(self._turned(v, source))
+            while any(map(self._try, self._shortcuts())):
+                pass
             self._climb(_TABU)
             scores.append(self.score)
             if scores[-1] <= scores[-3] + self._slack:
                 return
 
-    def _try(self, v: int, source: bool) -> None:
+    def _try(self, edges: Array) -> bool:
+        """Climb from a graph, and say if that gained. A tie is kept, since it may open a way on."""
         before = self.edges.copy(), self._gains.copy(), self._scores.copy()
+        changed = edges != self.edges
+        if not changed.any() or self._locked[changed].any():
+            return False
         with suppress(InputError):  # a family on the way is too large to count
-            if self._turn(v, source):
+            if edges.sum(axis=0).max() <= self._max_parents:
+                self._go_to(edges)
                 self._climb(0)
-                if self.score > before[2].sum() - self._slack:  # a tie may open a way on
-                    return
+                if (gain := self.score - before[2].sum()) > -self._slack:
+                    return bool(gain > self._slack)
         self.edges, self._gains, self._scores = before
+        return False
 
-    def _turn(self, v: int, source: bool) -> bool:
+    def _turned(self, v: int, source: bool) -> Array:
         edges = self.edges.copy()
         arrows, locked = (edges, self._locked) if source else (edges.T, self._locked.T)
         others = np.flatnonzero(arrows[:, v])
-        if not len(others) or locked[others, v].any():
-            return False
         arrows[others, v], arrows[v, others] = False, ~locked[v, others]
-        if edges.sum(axis=0).max() > self._max_parents or (not source and len(others) > 4):
+        if edges.sum(axis=0).max() > self._max_parents or (not source and len(others) > _MANY):
             arrows[v, others] = False
-        self._go_to(edges)
-        return True
+        return edges
+
+    def _shortcuts(self) -> Iterator[Array]:
+        """Graphs that score more, by the deletion of an edge from some equivalent graph."""
+        loose = undirected_edges(self.edges)
+        loose, linked = loose | loose.T, self.edges | self.edges.T
+        for a, b in np.argwhere(self.edges | loose).tolist():
+            shared = np.flatnonzero(loose[b] & linked[a]).tolist()
+            for kept in (c for size in range(3) for c in combinations(shared, size)):
+                parents = self.edges[:, b] & ~loose[b]
+                parents[[a, *kept]] = True
+                fits = parents.sum() <= self._max_parents
+                if fits and self._family(b, parents)[1][a] > self._slack:
+                    graph, children = self.edges | loose, [v for v in shared if v not in kept]
+                    graph[a, b] = graph[b, a] = graph[children, b] = False
+                    graph[children, a] &= ~loose[children, a]
+                    yield extended(graph)
 
     def _climb(self, patience: int) -> None:
         """At a peak, go on for some steps on pairs that were not just changed, to get past it."""
@@ -102,13 +127,16 @@ class Climber:
             self._rescore(child)
 
     def _rescore(self, child: int) -> None:
-        own = self.edges[:, child]
+        self._scores[child], self._gains[child] = self._family(child, self.edges[:, child])
+
+    def _family(self, child: int, own: Array) -> tuple[float, Array]:
+        """The score of a mask of parents, and the gain from adding or removing each variable."""
         if (key := (child, own.tobytes())) not in self._known:
             parents = np.flatnonzero(own).tolist()
             scores = self._statistics.toggles(child, parents)
             closed = self._locked[:, child] | (~own & (len(parents) >= self._max_parents))
             self._known[key] = scores[child], np.where(closed, -np.inf, scores - scores[child])
-        self._scores[child], self._gains[child] = self._known[key]
+        return self._known[key]
 
 
 @compiled

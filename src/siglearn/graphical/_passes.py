@@ -11,6 +11,7 @@ from siglearn.graphical._flat import normalize, pick
 from siglearn.graphical._plan import Plan
 
 _SAFE = 1e-280  # a product of at least this has lost nothing, and has a finite reciprocal
+_MANY = 8
 
 
 class Tables(NamedTuple):
@@ -222,9 +223,22 @@ def distribute(
                 t = plan.operands[k]
                 times = count if t < n_factors else 1.0 * wanted[t - n_factors]
                 if times:
-                    p, i = _operand(plan, k, number, memory.posterior)
-                    for j in range(len(block)):
-                        p[i[j]] += times * block[j]
+                    _sum_into(plan, k, number, block, times, memory.posterior)
+
+
+@compiled(allocates=False, reassoc=True)
+def _sum_into(plan: Plan, k: int, number: int, block: Array, times: float, out: Array) -> None:
+    """Add a block's marginal to an operand's. Many additions to one address would wait in line."""
+    p, i = _operand(plan, k, number, out)
+    if plan.repeats[k] < _MANY:
+        for j in range(len(block)):
+            p[i[j]] += times * block[j]
+        return
+    for first in range(plan.inner_starts[k], plan.inner_starts[k + 1], plan.repeats[k]):
+        places, total = plan.grouped[first : first + plan.repeats[k]], 0.0
+        for j in range(len(places)):
+            total += block[places[j]]
+        p[i[places[0]]] += times * total
 
 
 @compiled(inline=True)

@@ -37,6 +37,8 @@ class Plan(NamedTuple):
     table_starts: Array  # in the pool
     inner_starts: Array  # for each operand
     inner: Array
+    grouped: Array  # the places in a block, with those of equal inner index together
+    repeats: Array  # how many those are
     outer_starts: Array
     outer: Array
 
@@ -63,7 +65,7 @@ def make_plan(flat: Flat, found: Elimination, max_table_size: int) -> Plan:
     table_starts = np.r_[flat.table_starts, flat.table_starts[-1] + offsets(sizes)[1:]]
     inner_starts = offsets((cards * widths)[homes[operands]])
     outer_starts = offsets((sizes // widths)[homes[operands]])
-    n_bytes = 16 * table_starts[-1] + 4 * (inner_starts[-1] + outer_starts[-1])
+    n_bytes = 16 * table_starts[-1] + 4 * (2 * inner_starts[-1] + outer_starts[-1])
     if n_bytes > MEMORY_LIMIT:
         raise IntractableError(
             f"Exact inference needs {n_bytes / 2**30:,.1f} GiB for its messages, and the limit is "
@@ -76,6 +78,8 @@ def make_plan(flat: Flat, found: Elimination, max_table_size: int) -> Plan:
         table_starts,
         inner_starts,
         np.empty(inner_starts[-1], np.uint32),
+        np.empty(inner_starts[-1], np.uint32),
+        np.empty(len(operands), np.int64),
         outer_starts,
         np.empty(outer_starts[-1], np.uint32),
     )
@@ -113,6 +117,20 @@ def _repeat(indices: Array, length: int, card: int, stride: int) -> int:
     return length * card
 
 
+@compiled(inline=True)
+def _group(plan: Plan, b: int, k: int, separator: Array, strides: Array) -> None:
+    """First the axes that the operand lacks, and then its own."""
+    grouped, length = plan.grouped[plan.inner_starts[k] :], 1
+    grouped[0] = 0
+    for own in range(2):
+        plan.repeats[k], step = length, 1
+        for a in separator[::-1]:
+            if step < plan.widths[b] and (strides[a] > 0) == own:
+                length = _repeat(grouped, length, plan.cards[a], step)
+            step *= plan.cards[a]
+    _repeat(grouped, length, plan.cards[b], plan.widths[b])
+
+
 @compiled
 def _fill_indices(plan: Plan, starts: Array, scopes: Array) -> None:
     strides = np.zeros(len(plan.order), np.int64)
@@ -130,5 +148,6 @@ def _fill_indices(plan: Plan, starts: Array, scopes: Array) -> None:
                 else:
                     n_outer = _repeat(outer, n_outer, plan.cards[a], strides[a])
             _repeat(inner, n_inner, plan.cards[b], strides[b])
+            _group(plan, b, k, separator, strides)
             for a in scopes[starts[t] : starts[t + 1]]:
                 strides[a] = 0

@@ -15,10 +15,11 @@ from siglearn.core.typing import Array, Seed
 from siglearn.graphical._conditionals import lay_out, row_widths
 from siglearn.graphical._dag import Dag
 from siglearn.graphical._em import estimate, pseudo_counts
+from siglearn.graphical._equivalence import undirected_edges
 from siglearn.graphical._gaps import Completer
 from siglearn.graphical._gaussian_fit import covariance_of, numbers_of
 from siglearn.graphical._hill_climb import Climber
-from siglearn.graphical._pc import pc_stable, undirected_edges
+from siglearn.graphical._pc import pc_stable
 from siglearn.graphical._rows import Columns
 from siglearn.graphical._scores import CRITERIA, Correlations, Counts, Statistics
 from siglearn.graphical._space import Name, Names, Space, check_states

@@ -78,16 +78,19 @@ class Tokens:
             raise self.unexpected(f"{what}, from {low:,} to {high:,}")
         return int(word)
 
-    def numbers(self, start: int, stop: int, what: str, filler: str = "") -> Array:
+    def numbers(self, start: int, stop: int, what: str, filler: str = "") -> list[float]:
         """The words in a range, but for a filler, as finite numbers that are not negative."""
-        with suppress(ValueError):
+        try:
             values = [float(word) for word in self.words[start:stop] if word != filler]
-            if stop <= len(self.words) and all(0 <= value < np.inf for value in values):
-                return np.array(values)
+        except ValueError:
+            values = [-1.0]
+        if stop <= len(self.words) and min(values, default=0) >= 0 and sum(values) < np.inf:
+            return values
         at = start
         with suppress(IndexError, ValueError):
             while self.words[at] == filler or 0 <= float(self.words[at]) < np.inf:
-                at += 1
+                if (at := at + 1) == stop:  # only their sum was too large
+                    return values
         raise self.unexpected(what, at)
 
     def finish(self) -> None:

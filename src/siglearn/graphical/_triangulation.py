@@ -70,7 +70,7 @@ def eliminate(
         return min(best, attempt(_GIVEN, rank, ceiling), key=cost)
     rng, spent = np.random.default_rng(0), best.work
     for k in range(_RESTARTS):
-        if k > 2 and (40 * spent > min(best.total, 4e8) or best.largest > 1e4 * limit):
+        if k > 2 and (8 * spent > min(best.total, 1e8) or best.largest > 1e4 * limit):
             break
         rule = (_WEIGHTED_FILL, _WEIGHT, _GIVEN)[k] if k < 3 else k % 2
         noise = rank if rule == _GIVEN else rng.random(n) * (k > 2) * (0.02, 0.5, 1)[k % 3]

@@ -4,6 +4,8 @@ import math
 import re
 import warnings
 
+import numpy as np
+
 from siglearn.core.parameters import check_choice
 from siglearn.core.typing import Array, FilePath
 from siglearn.graphical._dag import CycleError, Dag
@@ -71,7 +73,7 @@ def read_uai(path: FilePath, *, dialect: str | None = None) -> BayesianNetwork |
         layout = scope
         if agrum:
             layout = scope[:-1][::-1] + scope[-1:] if kind == "BAYES" else sorted(scope)[::-1]
-        table = values.reshape([cards[v] for v in layout])
+        table = np.reshape(values, [cards[v] for v in layout])
         tables.append(table.transpose([layout.index(v) for v in scope]))
     tokens.finish()
     if agrum and dialect is None:

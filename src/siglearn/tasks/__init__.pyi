@@ -3,6 +3,7 @@ from ._cancel import cancel as cancel
 from ._compare import compare as compare
 from ._demo import demo as demo
 from ._fit import fit as fit
+from ._infer import infer as infer
 from ._models import models as models
 from ._restore import restore as restore
 from ._table_model import TableModel as TableModel

@@ -22,6 +22,7 @@ from siglearn.io._table import CellError, Chunk, Table
 from siglearn.io._text_table import TextFormat
 from siglearn.io._write_table import csv_output, write_rows
 from siglearn.tasks._apply_result import ApplyResult, Tally
+from siglearn.tasks._models import is_network
 from siglearn.tasks._notes import warnings_as_notes
 from siglearn.tasks._runners import (
     Answers,
@@ -104,8 +105,9 @@ def apply(
         fitted = stored if isinstance(stored, TableModel) else _wrap(stored, opened, target)
         runner, names = fitted._runner(), _match_columns(fitted, opened, target, update)
         if update and not runner.can_learn:
+            kind = type(stored if is_network(stored) else fitted.model)
             raise InputError(
-                f"{type(fitted.model).__name__} cannot go on learning. Drop --update, or fit a "
+                f"{kind.__name__} cannot go on learning. Drop --update, or fit a "
                 "model that siglearn models marks as online."
             )
         kept = list(dict.fromkeys(map(opened.find, as_names(keep))))
@@ -140,6 +142,15 @@ def apply(
 
 def _wrap(stored: Any, table: Table, target: str | None) -> TableModel:
     """Feed a model that was saved from Python, by the names that it has or else by position."""
+    if is_network(stored):
+        from siglearn.tasks._network_table import NetworkTable  # no other model needs to load it
+
+        if not (stored.tables or stored.__sklearn_is_fitted__()):
+            raise InputError("The BayesianNetwork in this file has not been fitted.")
+        if target is not None:
+            raise InputError(f"To predict with a network, run infer --cases --query {target}.")
+        table.notes.append("A network scores whole rows here. For posteriors, run infer --cases.")
+        return NetworkTable(stored)
     steps = [step for _, step in stored.steps] if isinstance(stored, Pipeline) else [stored]
     *scalers, model = steps
     if len(scalers) > 1 or not all(isinstance(step, StandardScaler) for step in scalers):

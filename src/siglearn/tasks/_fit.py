@@ -23,7 +23,7 @@ from siglearn.io._text_table import TextFormat
 from siglearn.tasks._clusters import choose_count, count_parameter, describe_clusters
 from siglearn.tasks._columns import choose_columns
 from siglearn.tasks._fit_result import FitResult, describe_fit
-from siglearn.tasks._models import make_model
+from siglearn.tasks._models import is_network, make_model
 from siglearn.tasks._notes import warnings_as_notes
 from siglearn.tasks._runners import is_clusterer, runner_for
 from siglearn.tasks._scores import metric_for
@@ -37,11 +37,11 @@ from siglearn.tasks._training import (
     model_seed,
     omits_gaps,
     seed_model,
+    split_rows,
     train_copy,
     usable_rows,
 )
 
-_FEWEST_TO_SPLIT = 10
 _FEW_STEPS = 5000
 
 
@@ -66,7 +66,8 @@ def fit(
 ) -> FitResult:
     """Fit a model to all the rows of a table, and save it as a `TableModel`.
 
-    A second fit, without the test rows, gives the held-out score. The table is held in memory.
+    A `BayesianNetwork` knows its columns, and is saved as it is. A second fit, without the test
+    rows, gives the held-out score. The table is held in memory.
 
     Parameters
     ----------
@@ -117,6 +118,11 @@ def fit(
     (True, 'the previous value')
     """
     template = make_model(model, parameters or {})
+    if is_network(template) and (target is not None or lags or scale):
+        raise InputError(
+            "BayesianNetwork models all its columns as they are. Drop --target, --lags and "
+            "--scale, or fit a BayesianNetworkClassifier."
+        )
     check_lags(lags)
     test_size = check_number("--test-size", test_size, "[0, 1)")
     split = _choose_split(template, split, lags)
@@ -130,8 +136,17 @@ def fit(
     with ExitStack() as outputs:
         model_file = outputs.enter_context(atomic_output(output))
         report_file = None if report is None else outputs.enter_context(atomic_output(report))
+        wanted = None if columns is None else as_names(columns)
+        if is_network(template):
+            from siglearn.tasks._fit_network import DEFAULTS, NetworkJob  # no other model needs it
+
+            if isinstance(model, str):
+                template.set_params(**DEFAULTS | dict(parameters or {}))
+            with open_table(table, TextFormat(**text_format)) as opened:
+                job = NetworkJob(template, opened, wanted, as_names(categories), progress)
+            job.fit(drop_missing, test_size, split, rng)
+            return job.finish(output, report, model_file, report_file)
         with open_table(table, TextFormat(**text_format)) as opened:
-            wanted = None if columns is None else as_names(columns)
             plan, chunk = choose_columns(
                 template, opened, target, wanted, as_names(categories), lags, progress
             )
@@ -155,7 +170,7 @@ def fit(
             held_out = None
             if test_size and metric_for(fitted):
                 try:
-                    train, test = _split(usable, test_size, split, rng)
+                    train, test = split_rows(usable, test_size, split, rng)
                     blind = train_copy(plan, X[train], y[train], scale)[0]
                     held_out = hold_out(blind, X, y, train, test, split)
                 except InputError as error:
@@ -174,7 +189,7 @@ def fit(
 
 
 def _choose_split(model: Any, split: str | None, lags: int) -> str:
-    signals = runner_for(model).takes_signals
+    signals = not is_network(model) and runner_for(model).takes_signals
     if check_choice("--split", split, ("random", "time", None)) == "random" and signals:
         raise InputError(f"{type(model).__name__} needs its rows in order. Use --split time.")
     return split or ("time" if lags or signals else "random")
@@ -212,14 +227,3 @@ def _suit_passes(model: Any, y: Array, given: Mapping[str, Any]) -> list[str]:
         f"One pass over {len(y):,} rows may learn little. Try --set shuffle=true --set "
         f"n_passes={n_passes}."
     ]
-
-
-def _split(
-    usable: Array, test_size: float, split: str, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    if len(usable) < _FEWEST_TO_SPLIT:
-        raise InputError(f"That takes {_FEWEST_TO_SPLIT} rows, and there are {len(usable)}.")
-    n_test = int(np.clip(round(test_size * len(usable)), 1, len(usable) - 1))
-    order = usable if split == "time" else rng.permutation(usable)
-    train, test = np.sort(order[:-n_test]), np.sort(order[-n_test:])
-    return np.arange(test[0]) if split == "time" else train, test

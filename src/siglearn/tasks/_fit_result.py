@@ -76,8 +76,7 @@ class FitResult:
     learned: dict[str, Any]
     notes: list[str]
 
-    def summary(self) -> dict[str, str]:
-        """The result as labelled lines for a person to read."""
+    def _overview(self) -> dict[str, str]:
         shown = {k: v for k, v in self.parameters.items() if v is not None and k != "nan_policy"}
         settings = ", ".join(f"{name}={value!r}" for name, value in shown.items())
         inputs = [listing(self.inputs)] if self.inputs else []
@@ -101,6 +100,11 @@ class FitResult:
             lines["Baseline"] = (
                 f"{TITLES[self.metric]} {show(self.baseline_score)} from {self.baseline}"
             )
+        return lines
+
+    def summary(self) -> dict[str, str]:
+        """The result as labelled lines for a person to read."""
+        lines = self._overview()
         if self.coefficients:
             lines["Weights"] = self._weights()
         if self.clusters:

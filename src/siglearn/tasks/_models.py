@@ -89,8 +89,14 @@ def make_model(model: Any, parameters: Mapping[str, Any]) -> Any:
     model = clone(model)
     if isinstance(model, KernelModel):
         parameters = {**parameters, "kernel": _kernel_of(model, parameters)}
-    runner_for(model := set_parameters(model, parameters))
+    if not is_network(model := set_parameters(model, parameters)):
+        runner_for(model)
     return model
+
+
+def is_network(model: Any) -> bool:
+    """Whether it is a Bayesian network, which `fit` feeds by name. Asking loads no engine."""
+    return type(model).__name__ == "BayesianNetwork"
 
 
 def _kernel_of(model: KernelModel, parameters: Mapping[str, Any]) -> Any:
@@ -142,7 +148,7 @@ def _describe(model: Any) -> ModelInfo:
         package=class_names()[name],
         summary=documentation.partition("\n")[0],
         needs_target=is_supervised(model),
-        online=runner_for(model).can_learn,
+        online=not is_network(model) and runner_for(model).can_learn,
         parameters=plain(model.get_params(deep=False)),
         documentation=documentation,
     )

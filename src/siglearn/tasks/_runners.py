@@ -307,6 +307,11 @@ def runner_for(model: Any, labels: Array | None = None) -> Runner:
         raise InputError(
             f"{type(model).__name__} labels sequences or frames, and not rows. Use it from Python."
         )
+    if get_tags(model).input_tags.dict:
+        raise InputError(
+            f"{type(model).__name__} knows its columns by name, and this job cannot feed it. Use "
+            "it from Python."
+        )
     if not getattr(model, "_takes_tables", True):
         raise InputError(
             f"This {type(model).__name__} takes strings or a precomputed matrix, and not the "

@@ -17,6 +17,7 @@ from siglearn.tasks._table_model import TableModel
 _MANY_CLASSES = 20
 _MAX_LAGS = 10_000
 _MAX_CODES = 255
+_FEWEST_TO_SPLIT = 10
 
 
 class HeldOut(NamedTuple):
@@ -168,6 +169,18 @@ def train_copy(
                 getattr(fitted.model, "_takes_rows", False) and own.get("constraint") is None
             )
     return fitted, fitted._runner().train(*fitted._standardize(X, y))
+
+
+def split_rows(
+    usable: Array, test_size: float, split: str, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The rows to train on, and those to test on."""
+    if len(usable) < _FEWEST_TO_SPLIT:
+        raise InputError(f"That takes {_FEWEST_TO_SPLIT} rows, and there are {len(usable)}.")
+    n_test = int(np.clip(round(test_size * len(usable)), 1, len(usable) - 1))
+    order = usable if split == "time" else rng.permutation(usable)
+    train, test = np.sort(order[:-n_test]), np.sort(order[-n_test:])
+    return np.arange(test[0]) if split == "time" else train, test
 
 
 def hold_out(
