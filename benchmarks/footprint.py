@@ -37,7 +37,7 @@ def memory() -> Iterator[Row]:
                 with soundfile.SoundFile(Path(folder) / f"{name}.wav", "w", 16_000, 1) as file:
                     for _ in range(minutes):
                         file.write(signal)
-            peaks[minutes] = _peak(folder, _CANCEL)
+            peaks[minutes] = peak_memory(folder, _CANCEL)
     change = f"{peaks[60] / peaks[1] - 1:+.1%}"
     yield Row(work, f"{peaks[60]:.0f} MiB", "itself on a minute", f"{peaks[1]:.0f} MiB", change)
 
@@ -55,7 +55,7 @@ def tables() -> Iterator[Row]:
             costs = {}
             for name in ("small", "large"):
                 start = time.perf_counter()
-                peak = _peak(folder, job.format(name))
+                peak = peak_memory(folder, job.format(name))
                 costs[name] = f"{time.perf_counter() - start:.1f} s, {peak:.0f} MiB"
             work = f"{job.partition('(')[0]}, 10⁶ × 10 in CSV"
             yield Row(work, costs["large"], "itself on 10⁵ rows", costs["small"])
@@ -80,7 +80,7 @@ def startup() -> Iterator[Row]:
         yield Row(work, f"{seconds[0]:.1f} s the first time, then {seconds[1]:.1f} s")
 
 
-def _peak(folder: str, job: str) -> float:
+def peak_memory(folder: str, job: str) -> float:
     return int(_python(folder, "-c", _PEAK.format(job))) / 1024
 
 

@@ -24,7 +24,9 @@ RANGES = {
     "channel_equalization": (0, 0.1),
     "co2_forecast": (0.85, 1),
     "decision_regions": (8, 10.5),
+    "diagnosis": (0.44, 0.45),
     "image_deblurring": (4, 10),
+    "ising_denoising": (0.2, 1),
     "mixture_of_experts": (0.85, 1.2),
     "image_segmentation": (27.2, 27.8),
     "model_order": (5, 5),
@@ -33,6 +35,7 @@ RANGES = {
     "nonlinear_identification": (0.05, 0.1),
     "noise_cancellation": (11, 13),  # the child has a sixteenth of the power
     "old_faithful": (2, 2),
+    "parity_check": (1.8, 2.6),
     "particle_degeneracy": (1, 3),
     "phase_transition": (0.3, 0.48),
     "pocs": (40, 100),

@@ -39,6 +39,7 @@ from siglearn.statespace import (
 from siglearn.stats._conjugate import ConjugateFamily, UnivariateFamily
 from tests.bayes import variants as bayesian
 from tests.classify import variants as classifiers
+from tests.graphical import variants as graphs
 from tests.mixture import cluster_variants as clusterers
 from tests.mixture import variants as mixtures
 from tests.networks import PATH
@@ -159,7 +160,7 @@ VARIANTS = {
         {"form": "lattice"},
     ],
 }
-PACKAGES = bayesian, classifiers, clusterers, mixtures, samplers, trees
+PACKAGES = bayesian, classifiers, clusterers, graphs, mixtures, samplers, trees
 for package in PACKAGES:
     VARIANTS |= package.VARIANTS
 
@@ -208,6 +209,8 @@ def for_each(kind=object, where=lambda model: True):
 
 def is_batch(model):
     """Whether it is fitted to rows that each stand by themselves, or to one plain signal."""
+    if get_tags(model).input_tags.dict:  # it matches columns by name, as tests/graphical checks
+        return False
     return isinstance(model, BatchEstimator) and not isinstance(
         model,
         SequenceModel | HMMClassifier | LinearChainCRF | BackgroundSubtractor | BayesianChangePoint,
@@ -263,7 +266,7 @@ def takes_complex(model):
         return bayesian.takes_complex(model)
     return type(model).__name__ in ("GaussianClassifier", "KMeans", "KNeighborsClassifier") or (
         not isinstance(model, ConjugateFamily | HMMClassifier | LinearChainCRF)
-        and package_of(model) not in ("classify", "mixture", "sampling", "trees")
+        and package_of(model) not in ("classify", "graphical", "mixture", "sampling", "trees")
         and getattr(model, "family", "gaussian") == "gaussian"
     )
 
@@ -287,7 +290,9 @@ def times(model, factor, data):
 
 
 def takes_chunks(model):
-    """A search of alpha needs all the rows at once."""
+    """A search of alpha needs all the rows at once, and so does one of a graph and its states."""
+    if package_of(model) == "graphical":
+        return hasattr(model, "partial_fit") and model.states is not None
     return hasattr(model, "partial_fit") and getattr(model, "alpha", None) != "auto"
 
 
@@ -301,7 +306,7 @@ def arguments(model, start=0, stop=300, dtype=float):
     X, y = waves[:, :3], waves @ [0.5, -0.3, 0.1, 0.05]
     if isinstance(model, UnivariateFamily) or package_of(model) == "sampling":
         X = (2 + 2 * X).round()
-    if type(model).__name__ == "BernoulliMixture":
+    if type(model).__name__ in ("BernoulliMixture", *graphs.DISCRETE):
         X = 1.0 * (X.real > 0) + 1j * X.imag if np.iscomplexobj(X) else 1.0 * (X > 0)
     if type(model).__name__ == "BayesianUnmixing":  # light is not negative
         X = 1 + X
@@ -328,6 +333,8 @@ def answer(model, X=None):
         X = next(iter(arguments(model, 300, 400).values()))
     if isinstance(model, Kernel):
         return model([f"{row:.3f}" for row in X[:9, 0]] if isinstance(model, Substring) else X[:9])
+    if type(model).__name__ in graphs.ANSWERS:
+        return graphs.ANSWERS[type(model).__name__](model)
     if isinstance(model, BayesianChangePoint):
         return model.change_probs_
     if isinstance(model, Function):

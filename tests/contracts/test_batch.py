@@ -215,6 +215,8 @@ def test_merged_models_equal_one_fit(mergeable):
 
 def test_an_iterative_fit_shows_its_work_and_warns_if_it_stops_early(iterative):
     data = arguments(iterative)
+    if getattr(iterative, "method", None) == "generative":  # whole rows are just counted
+        data["X"][::3, 0] = np.nan
     assert iterative.fit(**data).converged_
     # A support vector machine has a count for each pair of classes, and thins a long history.
     n_iter = np.max(iterative.n_iter_)

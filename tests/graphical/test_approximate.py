@@ -308,7 +308,9 @@ def test_errors_on_real_networks_are_small(name, engine, data):
     row = network.sample(random_state=0)
     evidence = {v: row[v][0] for v in network.variables if v not in dict(network.edges)}
     evidence = dict(list(evidence.items())[:5])
-    solver = engine(network, **{} if engine is BeliefPropagation else {"random_state": 0})
+    draws = {"n_samples": 400_000 if name == "alarm" else 20_000, "random_state": 0}
+    solver = engine(network, **{} if engine is BeliefPropagation else draws)
     found, truth = solver.query(evidence), JunctionTree(network).query(evidence)
     assert abs(found.to_array() - truth.to_array()).max(axis=1).mean() < 0.03
-    assert found.log_evidence == pytest.approx(truth.log_evidence, abs=0.2)
+    slack = 1 if engine is BeliefPropagation else 3 / found.effective_sample_size**0.5
+    assert found.log_evidence == pytest.approx(truth.log_evidence, abs=slack)

@@ -209,7 +209,7 @@ def test_measurements_are_refused_or_cut_into_intervals_that_take_numbers():
         BayesianNetwork().fit(rows)
     network = BayesianNetwork(n_bins=4).fit(rows)
     assert network.states_["x"] == ("<43", "43..49.6", "49.6..56.5", ">=56.5")
-    assert JunctionTree(network).query({"x": 51.5})["high"][1] == 1
+    assert JunctionTree(network).query({"x": 61.5})["high"][1] == 1
     mostly_zero = BayesianNetwork(n_bins=4).fit({"x": np.maximum(x - 65, 0)})
     assert mostly_zero.tables_["x"][0] == np.mean(x <= 65)
 

@@ -38,9 +38,9 @@ def score_of(rows, parents, **options):
     return learn_structure(rows, required=edges, forbidden=others, **options).score
 
 
-def garden():
+def garden(hose=0.4):
     parents = {"hose": ["season"], "rain": ["season"], "wet": ["hose", "rain"], "slip": ["wet"]}
-    chances = {"season": 0.5, "hose": [0.6, 0.15], "rain": [0.2, 0.7], "slip": [0.1, 0.7]}
+    chances = {"season": 0.5, "hose": [0.6, hose], "rain": [0.2, 0.7], "slip": [0.1, 0.7]}
     chances |= {"wet": [[0.05, 0.8], [0.8, 0.95]], "moon": 0.3}
     return BayesianNetwork(parents, {name: on(value) for name, value in chances.items()})
 
@@ -173,6 +173,12 @@ def test_a_gaussian_graph_is_recovered_in_any_units(method, share):
     if not share:
         fit = 3000 * GaussianNetwork(found.parents).fit(rows).score(rows)
         assert found.score == pytest.approx(fit - np.log(3000) * 15 / 2)
+
+
+def test_climbing_leaves_a_peak_at_which_a_collider_points_the_wrong_way():
+    true = garden(hose=0.15)  # its two paths nearly cancel, which traps single moves
+    found = learn_structure(true.sample(8000, random_state=0))
+    assert equivalence_class(found.parents) == equivalence_class(true.parents)
 
 
 def test_limits_on_edges_are_kept():

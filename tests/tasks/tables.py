@@ -95,6 +95,8 @@ def suited_to(name):
         if name == "HistogramDensity":
             parameters = {"pseudo_count": 0.1, "range": (-3, 3), "bins": 20}
         frame = 1 * (frame > frame.mean()) if name == "BernoulliMixture" else frame
+    elif name == "BayesianNetwork":
+        frame["y"] = 1 * (frame["u"] > 0)
     elif name in _LINEAR_CLASSIFIERS:
         frame["y"] = np.where(frame["u"] > 0.3 * (frame.index > 300), 3, 10)  # it drifts
     elif name == "OnlineClassifier":

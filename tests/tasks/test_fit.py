@@ -33,7 +33,8 @@ def test_every_model_beats_its_baseline_and_applies_as_it_predicts(name):
         gain = (result.baseline_score - result.score) / abs(result.baseline_score)
         assert (-gain if result.metric in ("log_density", "accuracy") else gain) > 0.05
     assert written.notna().sum() > 0.9 * len(frame)
-    predicted = siglearn.load("m.npz").predict(frame)
+    loaded = siglearn.load("m.npz")
+    predicted = (loaded.score_samples if name == "BayesianNetwork" else loaded.predict)(frame)
     predicted = predicted.astype(int) if result.metric == "accuracy" else predicted
     assert_allclose(written, predicted, rtol=1e-9, atol=1e-12)
 

@@ -21,5 +21,5 @@ def nearest(name: Any, names: Sequence[Any]) -> str:
     folded = {str(known).casefold(): known for known in names[:20_000]}
     close = difflib.get_close_matches(shorten(str(name), 200).casefold(), folded, 3)
     if not close:
-        return f"There are {listing(names)}."
+        return f"There are {listing(names) or 'none'}."
     return f"Did you mean {' or '.join(shorten(repr(folded[key])) for key in close)}?"

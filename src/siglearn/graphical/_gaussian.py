@@ -189,7 +189,8 @@ def _graph(parents: Any, weights: Any, intercepts: Any, variances: Any) -> Dag:
     dag = check_dag(parents)
     for what, given in zip(_NUMBERS, (weights, intercepts, variances), strict=True):
         # Beside a graph, another name is a slip, which would leave its variable at the default.
-        dag.several(list(check_mapping(what, given)) if dag.names else [])
+        keys = list(check_mapping(what, given))
+        dag.several(keys if dag.names else [])
     return check_dag(parents, variances=variances, intercepts=intercepts) if not dag.names else dag
 
 

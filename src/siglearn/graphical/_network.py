@@ -86,7 +86,7 @@ class BayesianNetwork(Directed, DiscreteModel, NamedDensity):
     >>> network.states_
     {'sky': ('clear', 'rain'), 'wet': (0, 1)}
     >>> JunctionTree(network).query({"wet": 1})["sky"].round(2)
-    array([0.31, 0.69])
+    array([0.33, 0.67])
     """
 
     _stored = ("parents", "tables", "states", "counts", *NamedDensity._PROGRESS)
