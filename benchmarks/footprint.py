@@ -81,6 +81,7 @@ def startup() -> Iterator[Row]:
 
 
 def peak_memory(folder: str, job: str) -> float:
+    """In MiB, of a process that makes one call to `siglearn.tasks`."""
     return int(_python(folder, "-c", _PEAK.format(job))) / 1024
 
 

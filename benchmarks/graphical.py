@@ -149,7 +149,8 @@ def hill_climbing() -> Iterator[Row]:
         totals += list(time_in_turns(jobs, 3).values())
     if min(gains) < 0:
         raise DisagreementError(f"Hill climbing: pyAgrum's BIC is better by {-min(gains):.0f}.")
-    result = f"{totals[1] / totals[0]:.1f}× its speed; BIC better by {min(gains):,.0f} to {max(gains):,.0f}"
+    result = f"{totals[1] / totals[0]:.1f}× its speed; "
+    result += f"BIC better by {min(gains):,.0f} to {max(gains):,.0f}"
     ours, theirs = (f"{total / 5:.2f} s" for total in totals)
     yield Row("Hill climbing, 20,000 rows of alarm", ours, "pyAgrum", theirs, result)
 

@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 from siglearn.graphical import ParityCheckCode
 
 rng, code = np.random.default_rng(0), ParityCheckCode.regular(1008, random_state=0)
-messages = rng.integers(0, 2, (600, len(code.message_bits)))
+messages = rng.integers(0, 2, (400, len(code.message_bits)))
 sent = 1.0 - 2 * code.encode(messages)
 noise, levels = rng.standard_normal(sent.shape), np.arange(0, 3.1, 0.25)  # Eb/N0 in decibels
 

@@ -74,6 +74,14 @@ def test_without_a_file(example, name):
     assert low <= example(name) <= high
 
 
+def test_the_asia_network_from_its_file_and_an_image_from_one(example, data):
+    assert example("diagnosis", data / "bayesnets" / "asia.bif") == 0.444
+    Image.fromarray(np.kron(np.eye(2, dtype=np.uint8) * 255, np.ones((40, 40), np.uint8))).save(
+        "a.png"
+    )
+    assert example("ising_denoising", "a.png") < 1
+
+
 def test_real_sunspots_and_heartbeats(example, data):
     assert 10 < example("sunspot_spectrum", data / "timeseries" / "sunspots_yearly.csv") < 11.5
     assert example("noise_cancellation", data / "signals" / "foetal_ecg.csv") > 6

@@ -207,6 +207,8 @@ class _Reader(Tokens):
     def _table(self, child: str, parents: list[str]) -> Array:
         shape = [len(self.states[name]) for name in parents]
         n_rows, n_states = math.prod(shape), len(self.states[child])
+        if (table := self._plain_rows(parents, n_rows, n_states)) is not None:
+            return table.reshape(*shape, n_states)
         rows: dict[int, tuple[int, list[float]]] = {}
         default = None
         while (word := self.take()) != "}":
@@ -239,13 +241,35 @@ class _Reader(Tokens):
         table[list(rows)] = values[: len(rows)]
         return table.reshape(*shape, n_states)
 
+    def _plain_rows(self, parents: list[str], n_rows: int, n_states: int) -> Array | None:
+        """A faultless block of one labelled row after another, read by columns; or else None."""
+        marks = ["(", *[","] * (len(parents) - 1), ")"], [*[","] * (n_states - 1), ";"]
+        split, width = 2 * len(parents) + 1, 2 * len(parents) + 1 + 2 * n_states
+        *block, end = self.words[self.at : self.at + width * n_rows + 1]
+        places = [*range(0, split, 2), *range(split + 1, width, 2)]
+        if not parents or end != "}" or len(block) != width * n_rows:
+            return None
+        for place, mark in zip(places, marks[0] + marks[1], strict=True):
+            if block[place::width].count(mark) != n_rows:
+                return None
+        rows = [0] * n_rows
+        try:
+            for k, states in enumerate(map(self.states.__getitem__, parents)):
+                pairs = zip(rows, block[2 * k + 1 :: width], strict=True)
+                rows = [row * len(states) + states[label] for row, label in pairs]
+            columns = [list(map(float, block[k::width])) for k in range(split, width, 2)]
+        except (KeyError, ValueError):
+            return None
+        whole = all(abs(total - 1) <= ROUNDING for total in map(sum, zip(*columns, strict=True)))
+        if not whole or min(map(min, columns)) < 0 or len(set(rows)) < n_rows:
+            return None
+        table = np.empty((n_rows, n_states))
+        table.T[:, rows] = columns
+        self.at += len(block) + 1
+        return renormalized(table)
+
     def _row(self, parents: list[str]) -> int:
-        labels, row = self.words[self.at : self.at + 2 * len(parents) : 2], 0
-        marks = self.words[self.at + 1 : self.at + 2 * len(parents) : 2]
-        if marks == [","] * (len(parents) - 1) + [")"] and '"' not in "".join(labels):
-            self.at += 2 * len(parents)  # as nearly every row is written
-        else:
-            labels = self._names(")", len(parents))
+        labels, row = self._names(")", len(parents)), 0
         if len(labels) != len(parents):
             raise self.error(f"expected {len(parents)} state(s), but found {len(labels)}.")
         for name, label in zip(parents, labels, strict=True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,16 @@ class _ByVariable(Mapping[Any, Any]):
     def _numbers(self) -> Sequence[int]:
         return range(len(self._space.names)) if self._wanted is None else self._wanted
 
+    @cached_property
+    def _chosen(self) -> frozenset[int]:
+        return frozenset(self._numbers())
+
     def _number(self, name: Name) -> int:
         try:
             v = self._space.place(name)
         except InputError as error:
             raise _UnknownError(error) from None
-        if self._wanted is not None and v not in self._wanted:
+        if self._wanted is not None and v not in self._chosen:
             raise _UnknownError(f"{name!r} was not among the variables that were asked for.")
         return v
 
@@ -36,7 +41,7 @@ class _ByVariable(Mapping[Any, Any]):
         return len(self._numbers())
 
     def __contains__(self, name: object) -> bool:
-        return name in self._space and self._space.places[name] in self._numbers()
+        return name in self._space and self._space.places[name] in self._chosen
 
 
 class _UnknownError(InputError, KeyError):
@@ -75,8 +80,7 @@ class Posterior(_ByVariable):
     effective_sample_size: float | None = None
 
     def __getitem__(self, name: Name) -> Array:
-        v, starts = self._number(name), self._space.starts
-        return self._values[starts[v] : starts[v + 1]]
+        return self._values[self._space.spans[self._number(name)]]
 
     def to_dict(self) -> dict[Name, dict[Any, float]]:
         """The probabilities by variable and state."""

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise, starmap
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -23,6 +24,7 @@ Evidence: TypeAlias = Mapping[Any, Any] | None
 
 MAX_TABLE_SIZE = 2**27
 
+_SOFT = list, tuple, dict
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 _INTERVAL = re.compile(rf"<({_NUMBER})|{_NUMBER}\.\.({_NUMBER})|>={_NUMBER}")
 
@@ -46,10 +48,11 @@ class Names:
 
     def place(self, name: Name) -> int:
         """The number of a variable that must exist."""
-        if name not in self:
+        try:
+            return self.places[name]
+        except (KeyError, TypeError):
             hint = nearest(name, self.names)
-            raise InputError(f"There is no variable {shorten(repr(name))}. {hint}")
-        return self.places[name]
+            raise InputError(f"There is no variable {shorten(repr(name))}. {hint}") from None
 
     def several(self, names: Any) -> list[int]:
         """The numbers of one variable or of several, each once."""
@@ -65,6 +68,11 @@ class Space(Names):
         self.states = states
         self.cards = np.fromiter(map(len, states), np.int64, len(states))
         self.starts = offsets(self.cards)
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Where the states of each variable lie."""
+        return list(starmap(slice, pairwise(self.starts.tolist())))
 
     def find_states(self, variable: int, values: Sequence[Any]) -> list[int]:
         """The number of each value's state: −1 for None, and −2 if there is no such state.
@@ -109,11 +117,11 @@ class Space(Names):
             )
         logs = np.zeros(self.starts[-1])
         for name, value in () if evidence is None else evidence.items():
-            own = logs[self.starts[i := self.place(name)] : self.starts[i + 1]]
-            if isinstance(value, list | tuple | dict) or getattr(value, "shape", None):
+            own = logs[self.spans[i := self.place(name)]]
+            if isinstance(value, _SOFT) or getattr(value, "shape", None):
                 own[:] = self._soft(i, value)
-            elif not is_gap(value):
-                own[:] = -np.inf
+            elif isinstance(value, str) or not is_gap(value):
+                own.fill(-np.inf)
                 own[self.state(i, value)] = 0
         return logs
 
