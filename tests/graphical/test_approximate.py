@@ -314,3 +314,10 @@ def test_errors_on_real_networks_are_small(name, engine, data):
     assert abs(found.to_array() - truth.to_array()).max(axis=1).mean() < 0.03
     slack = 1 if engine is BeliefPropagation else 3 / found.effective_sample_size**0.5
     assert found.log_evidence == pytest.approx(truth.log_evidence, abs=slack)
+
+
+def test_an_exact_answer_never_holds_an_estimate_of_z():
+    loop = FactorGraph([Factor(list(pair), [[9, 1], [1, 9]]) for pair in ("ab", "bc", "ac")])
+    posterior = BeliefPropagation(loop).query({"a": 0})
+    assert (posterior.exact, posterior.log_evidence) == (True, None)
+    assert posterior.log_partition == pytest.approx(np.log(9**3 + 3 * 9))

@@ -49,7 +49,7 @@ def test_a_long_sequence_agrees_with_a_hidden_markov_model_in_inference_and_in_e
     )
     assert_allclose(hidden_markov().filter({"y": y}).probs["x"], peer.filter(y).probs)
     assert_allclose(hidden_markov().smooth({"y": y}).probs["x"], peer.smooth(y).probs)
-    fitted = hidden_markov(**options).fit({"y": y}, lengths=[5000, 15_000])
+    fitted = hidden_markov(initial_alpha=0, **options).fit({"y": y}, lengths=[5000, 15_000])
     peer.fit(y, lengths=[5000, 15_000])
     assert_allclose(fitted.tables_["x"], peer.transition_, atol=1e-4)
     assert_allclose(fitted.tables_["y"], peer.observation_, atol=1e-4)
@@ -91,3 +91,10 @@ def test_counts_are_pooled_over_steps_and_sequences(share):
 def test_mistakes_are_named(options, message):
     with pytest.raises(InputError, match=message):
         hidden_markov().set_params(**options).unroll(2)
+
+
+def test_one_sequence_does_not_make_other_starts_impossible_and_sequences_score_apart():
+    rows = {"x": [0, 0, 1, 1, 1, 1]}
+    model = DynamicBayesianNetwork({"x": [("x", -1)]}).fit(rows)
+    assert_allclose(np.exp(model.score_samples({"x": [1, 1, 0, 0]})), [1 / 3, 1, 0, 0])
+    assert model.score({"x": [1, 1, 0, 0]}, lengths=[2, 2]) == pytest.approx(np.log(1 / 9) / 4)

@@ -235,6 +235,8 @@ def test_other_limits_are_stated():
         JunctionTree(PairwiseField.ising(np.zeros((60, 22))))
     with pytest.raises(IntractableError, match="joint has"):
         JunctionTree(PairwiseField.ising(np.zeros(40))).joint(range(40))
+    with pytest.raises(InputError, match="no order"):
+        JunctionTree(asia()).joint({"A", "S"})
     tables = dict.fromkeys(range(40), on(0.5)) | {"y": SigmoidCPD(np.ones(40))}
     with pytest.raises(IntractableError, match=r"2\^41.*MeanField"):
         JunctionTree(BayesianNetwork({"y": range(40)}, tables))
@@ -281,6 +283,7 @@ def test_mistakes_in_evidence_are_named(evidence, message):
         (["FALSE", "TRUE"], True),
         (["low", "High"], "high"),
         (["2", "1"], 1.0),
+        (["Bern", "Zürich"], "Zu\u0308rich"),
         ([0, 1], "1"),
         ([0, 1], np.int8(1)),
         ([0, 1], {1: 1}),

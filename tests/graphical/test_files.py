@@ -105,6 +105,9 @@ def test_names_may_hold_spaces_or_be_keywords():
         ("(<5, 5-12)", "(<5, None)", 8, "given twice"),
         ("(<5, 5-12)", "(<5)", 8, "expected 2 state"),
         ("(<5, 5-12) 0.2, 0.8;", "", 12, r"no row for \(<5, 5-12\)"),
+        ("  (<5, 5-12)", "property note\n (<5, 5-12)", 8, "runs on"),
+        ("{ None,", "{ property tax,", 3, "needs quotes"),
+        ("{ None,", "{ low(1),", 3, "in quotes"),
         ("[ 3 ]", "[ 4 ]", 3, "needs 4 distinct states"),
         ("[ 3 ]", "[ 99999999999 ]", 3, "134,217,728"),
         ("discrete [ 3 ]", "continuous", 3, "expected 'discrete'"),
@@ -140,7 +143,7 @@ def test_a_malformed_bif_gets_its_line(old, new, line, message):
         (".25 .75", ".25 .75\n1", 16, "expected the end"),
         ("BAYES\n3", "BAYES\n3000000000000", 2, "10,000,000"),
         ("2 3 2", "9999 9999 9999", 5, "passes the limit"),
-        ("2 3 2", "99999999 99999999 2", 3, "pass the limit"),
+        ("2 3 2", "9999999 9999999 2", 3, "pass the limit"),
     ],
 )
 def test_a_malformed_uai_gets_its_line(old, new, line, message):
@@ -322,3 +325,10 @@ def test_long_runs_of_one_token_do_not_hang(unit):
     for read, head in [(read_bif, ""), (read_bif, "variable "), (read_uai, "BAYES 1 1 1 1 0 ")]:
         with pytest.raises(InputError, match="line"):
             read(write(head + unit * 300_000))
+
+
+@pytest.mark.parametrize(("old", "new"), [("lt_5, ge_5", "ge_5, lt_5"), (" a ", " b ")])
+def test_true_names_are_not_put_back_on_a_file_that_was_edited(old, new):
+    BayesianNetwork(tables={"a": on(0.9)}, states={"a": ["<5", ">=5"]}).to_bif("m.bif")
+    with pytest.raises(InputError, match="line 5: this property no longer fits"):
+        read_bif(write(Path("m.bif").read_text().replace(old, new)))

@@ -38,8 +38,8 @@ def test_moments_and_conditionals_have_their_closed_forms_in_any_units(unit):
 def test_scores_and_draws_follow_the_joint():
     rows = pd.DataFrame(chain().sample(100_000, random_state=0))
     assert_allclose(rows.cov(), COV, atol=0.1)
-    rows = with_gaps(rows[:40], 0.3).dropna(how="all").to_numpy()
-    for row, found in zip(rows, chain().score_samples(rows), strict=True):
+    rows = with_gaps(rows[:40], 0.3).dropna(how="all")
+    for row, found in zip(rows.to_numpy(), chain().score_samples(rows), strict=True):
         seen = ~np.isnan(row)
         assert found == pytest.approx(
             multivariate_normal(MEAN[seen], COV[seen][:, seen]).logpdf(row[seen])
@@ -103,3 +103,41 @@ def test_a_hidden_common_cause_explains_a_covariance():
 def test_mistakes_are_named(act, message):
     with pytest.raises(InputError, match=message):
         act()
+
+
+@pytest.mark.parametrize(("n", "weight"), [(400, 1.1), (80, 2.0)])
+def test_local_noise_survives_variances_that_explode_along_a_chain(n, weight):
+    later = range(1, n)
+    network = GaussianNetwork({k: [k - 1] for k in later}, dict.fromkeys(later, (weight,)))
+    posterior = network.query({n - 2: 1.0})
+    assert_allclose([posterior[n - 1], posterior[n - 3]], [(weight, 1), (1 / weight, 1 / weight)])
+    assert network.query()[n - 1][1] ** 2 == pytest.approx(
+        (weight ** (2 * n) - 1) / (weight**2 - 1)
+    )
+    assert (0 in posterior, n in posterior, len(dict(posterior))) == (True, False, n)
+
+
+def test_exact_relations_allow_for_rounding_and_for_nothing_more():
+    copy = GaussianNetwork({"y": ["x"]}, {"y": [1]}, {"x": 1e9}, {"y": 0})
+    with pytest.raises(ImpossibleEvidenceError):
+        copy.query({"x": 1e9, "y": 1e9 + 1})
+    intercepts = {"a": 0.3, "b": 0.1, "y": -0.2}
+    rigid = GaussianNetwork({"y": ["a", "b"]}, {"y": [1, -1]}, intercepts, dict.fromkeys("aby", 0))
+    assert rigid.query({"y": 0.0})["a"] == pytest.approx((0.3, 0))
+
+
+def test_random_networks_with_some_exact_variables_agree_with_the_schur_complement():
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        B, b = np.tril(rng.normal(size=(7, 7)), -1), rng.normal(size=7)
+        noise = rng.exponential(size=7) * ~np.isin(np.arange(7), rng.integers(3, 9, 2))
+        given = {v: range(v) for v in range(7)}, {v: B[v, :v] for v in range(7)}
+        network = GaussianNetwork(*given, dict(enumerate(b)), dict(enumerate(noise)))
+        inverse, seen, y = np.linalg.inv(np.eye(7) - B), rng.permutation(7)[:3], rng.normal(size=3)
+        mean, cov = inverse @ b, inverse * noise @ inverse.T
+        gain = np.linalg.solve(cov[np.ix_(seen, seen)], cov[seen]).T
+        found = network.query(dict(zip(seen.tolist(), y, strict=True)))
+        assert_allclose(found.mean, mean + gain @ (y - mean[seen]), atol=1e-7)
+        assert_allclose(found.cov, cov - gain @ cov[seen], atol=1e-7)
+        density = multivariate_normal(mean[seen], cov[np.ix_(seen, seen)]).logpdf(y)
+        assert found.log_evidence == pytest.approx(density)

@@ -62,7 +62,7 @@ def test_tables_are_counts_plus_the_prior(options, added):
     assert_allclose(network.tables_["y"], (counts + added) / (counts + added).sum(1, keepdims=True))
     assert_array_equal(network.counts_["y"], counts)
     if not added:
-        assert 10 * network.score(rows, sample_weight=counts.ravel()) == pytest.approx(-11.682825)
+        assert network.score_samples(rows) @ counts.ravel() == pytest.approx(-11.682825)
 
 
 @pytest.mark.parametrize(("n", "expected"), [(1000, 8.5), (10_000, 9.2)])
@@ -220,7 +220,7 @@ def test_measurements_are_refused_or_cut_into_intervals_that_take_numbers():
         (lambda r: r.rename(columns={"S": "s"}), "no column 'S'.*Did you mean 's'"),
         (lambda r: r.assign(S=["no", "yse", "no"]), "Row 1 of X: .*'yse'. Did you mean 'yes'"),
         (lambda r: r[:0], "some rows"),
-        (lambda r: r.to_numpy()[:, 1:], "7 columns, but the model has 8"),
+        (lambda r: r.to_numpy(), "an array are the variables 0 to 7"),
         (lambda r: pd.concat([r, r["S"]], axis=1), "'S' twice"),
         (lambda r: {"A": ["no"], "S": ["no", "no"]}, "one length"),
     ],
@@ -281,3 +281,16 @@ def test_a_wide_field_falls_back_on_pseudo_likelihood_and_zeros_are_kept():
     assert never.fit([[0, 0], [0, 1]]).factors_[0].values[1, 1] == 0
     with pytest.raises(InputError, match="Row 1 of X is impossible"):
         never.fit([[0, 0], [1, 1]])
+
+
+def test_huge_integers_are_binned_and_single_precision_states_are_found():
+    times = 1_700_000_000_000_000_000 + np.random.default_rng(0).integers(0, 10**15, 300)
+    assert_allclose(BayesianNetwork(n_bins=3).fit({"x": times}).tables_["x"], 1 / 3, atol=0.03)
+    network = BayesianNetwork().fit({"x": np.float32([0.1, 0.2])})
+    assert_array_equal(JunctionTree(network).query({"x": 0.1})["x"], [1, 0])
+
+
+def test_parents_given_as_a_range_are_saved():
+    tables = {0: on(0.5), 1: on(0.5), "y": NoisyORCPD([0.3, 0.4])}
+    siglearn.save(network := BayesianNetwork({"y": range(2)}, tables), "m.npz")
+    assert_array_equal(weights(siglearn.load("m.npz")), weights(network))

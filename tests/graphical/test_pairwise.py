@@ -118,3 +118,11 @@ def test_a_noisy_disc_is_restored_with_the_reference_errors():
 def test_mistakes_are_named(options, message):
     with pytest.raises(InputError, match=message):
         PairwiseField.ising(np.zeros(3), **options).decode()
+
+
+@pytest.mark.parametrize("n_labels", [2, 3])
+def test_a_huge_term_pins_its_node_and_hides_no_other(n_labels):
+    unary = np.zeros((3, n_labels))
+    unary[0, 0], unary[1, 0], unary[2, 1] = 1e18, 0.01, 5
+    field = PairwiseField.potts(unary, [0.1, 1])
+    assert field.decode().tolist() == [0, 1, 1]

@@ -214,6 +214,7 @@ def test_constant_and_repeated_columns_do_no_harm():
         ({"method": "pc", "required": [("x", "y")]}, "hill_climb"),
         ({"kind": "gaussian", "criterion": "k2"}, "bic"),
         ({"independence": print}, "pc"),
+        ({"sample_weight": [0.25] * 4}, "how often"),
     ],
 )
 def test_bad_options_are_named(options, message):
@@ -228,3 +229,16 @@ def test_most_of_alarm_is_recovered(data, share):
     found = learn_structure(rows, random_state=0)
     assert len(skeleton(found.parents) ^ skeleton(true.parents)) <= 8
     assert share or found.score > score_of(rows, true.parents) - 100
+
+
+@pytest.mark.parametrize("n_seen", [15, 100])
+@pytest.mark.parametrize(
+    ("kind", "method"), [("discrete", "hill_climb"), ("gaussian", "hill_climb"), ("gaussian", "pc")]
+)
+def test_a_column_that_is_seldom_seen_does_not_become_a_hub(kind, method, n_seen):
+    rng = np.random.default_rng(0)
+    rows = (
+        rng.normal(size=(2000, 12)) if kind == "gaussian" else 1.0 * rng.integers(0, 3, (2000, 12))
+    )
+    rows[n_seen:, 0] = np.nan
+    assert len(arrows(learn_structure(rows, method, kind=kind, random_state=0).parents)) <= 1

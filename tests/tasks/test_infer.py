@@ -171,7 +171,7 @@ def test_each_case_gets_the_answer_of_its_own_query(run, monkeypatch):
     monkeypatch.setattr(_cases, "_BATCH_VALUES", 1)
     assert run("infer", "asia.bif", "--cases", "cases.csv", "--evidence", "S=no")[1] == out
     found = pd.read_csv(io.StringIO(run("infer", "asia.bif", "--cases", "cases.csv", "--map")[1]))
-    assert found.iloc[0, 3:].tolist() == ["yes", "yes", "no", *["yes"] * 5]
+    assert found.iloc[0, 6:].tolist() == ["yes", "yes", "no", *["yes"] * 5]
 
 
 @pytest.mark.parametrize(
@@ -217,7 +217,7 @@ def test_users_text_stays_text_in_answers_and_reports(run):
     siglearn.save(BayesianNetwork(tables={name: [0.25] * 4}, states={name: states}), "m.npz")
     pd.DataFrame({name: states[:3], "note": "@me"}).to_csv("c.csv", index=False)
     out = run("infer", "m.npz", "--cases", "c.csv", "--map", "--report", "r.html")[1]
-    assert [line.split(",")[::3] for line in out.splitlines()[1:]] == [
+    assert [line.split(",")[::4] for line in out.splitlines()[1:]] == [
         ["'@me", state] for state in ("'=1+1", "None", "NA")
     ]
     assert not re.search("<b>|<script>", page := Path("r.html").read_text())
@@ -281,3 +281,55 @@ def test_fit_keeps_odd_labels_cuts_measurements_and_infer_takes_numbers():
     assert tasks.infer("m.npz", cases="t.csv", output="out.csv", decimal=",").n_cases == 600
     with pytest.raises(InputError, match="Drop --target"):
         tasks.fit("BayesianNetwork", "t.csv", "m.npz", target="old")
+
+
+def test_a_kept_variable_is_copied_and_not_observed_and_old_answers_give_way(run):
+    command = "infer", "asia.bif", "--query", "D", "--keep", "D", "--cases"
+    Path("again.csv").write_text(out := run(*command, "cases.csv")[1])
+    found = pd.read_csv("again.csv")
+    assert found["D"][0] == "yes"
+    assert found["P(D=yes)"][0] == pytest.approx(
+        JunctionTree(asia()).query({"A": "yes", "X": "yes"})["D"][1]
+    )
+    assert run(*command, "again.csv")[1] == out
+
+
+def test_cases_may_have_numbers_for_names_and_a_dialect_can_be_forced(run):
+    scopes = "1 0   # A\n1 1   # B\n3 0 1 2   # C\n"
+    Path("m.uai").write_text(f"BAYES 3 2 2 2 3\n{scopes}2 .9 .1 2 .2 .8 8 1 0 .1 .9 .8 .2 0 1")
+    Path("c.csv").write_text("0,1\n0,1\n")
+    command = "infer", "m.uai", "--cases", "c.csv", "--query", "2"
+    assert "aGrUM" in run(*command)[2]
+    status, out, err = run(*command, "--dialect", "standard")
+    assert (status, err) == (0, "")
+    assert pd.read_csv(io.StringIO(out))["P(2=0)"].tolist() == pytest.approx([0.1])
+
+
+def test_a_name_may_hold_an_equals_sign(run):
+    siglearn.save(BayesianNetwork(tables={"a=b": on(0.3)}), "m.npz")
+    assert as_json(run, "infer", "m.npz", "--evidence", "a=b=1")["evidence"] == {"a=b": "1"}
+
+
+@pytest.mark.parametrize("model", ["BayesianNetwork", "NaiveBayes"])
+def test_a_repeated_header_does_not_become_a_label(run, model):
+    text = pd.DataFrame(asia().sample(300, random_state=0)).to_csv(index=False)
+    Path("t.csv").write_text(2 * text)
+    assert "row 302 repeats the header" in run("fit", model, "t.csv", "-o", "m.npz")[2]
+
+
+def test_words_for_a_gap_are_named_and_can_be_declared_states():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"region": rng.choice(["NA", "EU", "AS"], 200), "x": rng.random(200).astype(str)}
+    )
+    rows.loc[5, "x"], rows["gene"] = "?", rng.choice(["AA", "Aa", "aa"], 200)
+    rows["kind"] = ["odd", *rng.choice(["p", "q"], 199)]
+    result = tasks.fit("BayesianNetwork", write(rows), "m.npz")
+    assert (result.categories["region"], len(result.categories["x"])) == (["AS", "EU"], 4)
+    for words in ("'NA' are gaps, in 'region', 'x'", "'gene', spellings", "one row: 'odd'"):
+        assert words in " ".join(result.notes)
+    states = {"states": {"region": ["NA", "EU", "AS"]}}
+    tasks.fit("BayesianNetwork", "t.csv", "m.bif.gz", parameters=states, categories=["gene"])
+    found = tasks.infer("m.bif.gz").posteriors
+    assert found["region"]["NA"] == pytest.approx(np.mean(rows["region"] == "NA"), abs=0.01)
+    assert len(found["gene"]) == 3

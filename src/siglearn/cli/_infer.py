@@ -37,6 +37,7 @@ def infer(
         bool, typer.Option("--map", help="Give the most probable explanation.")
     ] = False,
     evidence_file: Annotated[Path | None, option("FILE", "Evidence in the UAI format.")] = None,
+    dialect: Annotated[str | None, option("standard|agrum", "Of a UAI file.")] = None,
     cases: Annotated[str | None, option("TABLE", "Answer one query a row; - is a pipe.")] = None,
     output: CsvOutput = "-",
     keep: Keep = None,
@@ -68,6 +69,7 @@ def infer(
             do=_pairs("--do", do),
             most_probable=most_probable,
             evidence_file=evidence_file,
+            dialect=dialect,
             cases=cases,
             output=output,
             keep=split_names(keep),

@@ -32,6 +32,24 @@ def ancestral_draws(flat: Flat, order: Array, n: int, rng: np.random.Generator) 
 
 
 @compiled
+def chained_draws(
+    flat: Flat, order: Array, start: Array, n: int, rng: np.random.Generator
+) -> Array:
+    """Rows that follow a first. The second half of the variables is the row before."""
+    found, x = np.empty((n, len(order)), np.int32), np.zeros(2 * len(order), np.int64)
+    chances, out = np.exp(flat.logs), np.empty(flat.cards.max())
+    for v in order:
+        found[0, v] = start[v]
+    for row in range(1, n):
+        for v in order:
+            x[len(order) + v] = found[row - 1, v]
+        for v in order:
+            _draw(flat, chances, v, x, rng.random(), out[: flat.cards[v]])
+            found[row, v] = x[v]
+    return found
+
+
+@compiled
 def weighted_draws(
     flat: Flat, order: Array, states: Array, likelihood: Array, n: int, rng: np.random.Generator
 ) -> tuple[float, float, Array]:

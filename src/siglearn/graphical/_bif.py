@@ -15,6 +15,7 @@ from siglearn.graphical._dag import CycleError, check_dag
 from siglearn.graphical._network import BayesianNetwork
 from siglearn.graphical._space import MAX_TABLE_SIZE, check_names, check_states
 from siglearn.graphical._text import ROUNDING, Tokens, renormalized
+from siglearn.graphical._writers import respelled
 
 # No branch can fail after a long scan, so that any text takes linear time.
 _TOKEN = re.compile(
@@ -29,6 +30,7 @@ _TOKEN = re.compile(
 )
 _MARKS = frozenset("{}()[],;|") | {""}
 _PROPERTY = re.compile(r"(?i:property)\s")
+_SWALLOWED = re.compile(r"\n[ \t]*+\([^()\n]*+\)[\s\d.,eE+-]++;")
 _OURS = re.compile(r'property siglearn = "(.*)";')
 _MAX_PARENTS = 62
 
@@ -129,6 +131,8 @@ class _Reader(Tokens):
     def _property(self, word: str, expected: str) -> None:
         if word != ";" and not _PROPERTY.match(word):
             raise self.unexpected(expected)
+        if _SWALLOWED.search(word):
+            raise self.error("this property runs on into a row. End it with ';'.")
 
     def _names(self, end: str, count: int | None = None) -> list[str]:
         """Names up to a mark. Between commas they may hold spaces; old files have no commas."""
@@ -137,7 +141,9 @@ class _Reader(Tokens):
             if word in (",", "|") and groups[-1]:
                 groups.append([])
             elif word in _MARKS:
-                raise self.unexpected(f"a name or {end!r}")
+                raise self.unexpected(f"{end!r} or a name, in quotes if it holds brackets or ';'")
+            elif _PROPERTY.match(word):
+                raise self.error("a name that starts with the word 'property' needs quotes.")
             elif "\ufffd" in word:
                 raise self.error(f"{shorten(word)!r} is not UTF-8 text. Save the file as UTF-8.")
             elif word[0] == '"' and (len(word) < 2 or word[-1] != '"'):
@@ -174,13 +180,13 @@ class _Reader(Tokens):
             raise self.error(f"{name!r} has no type.")
         self.states[name], self.declared[name] = {s: k for k, s in enumerate(states)}, start
         if ours:
-            self.renamed[name] = self._true_names(*ours, len(states))
+            self.renamed[name] = self._true_names(*ours, name, states)
 
-    def _true_names(self, at: int, text: str, n_states: int) -> tuple[Any, Any]:
+    def _true_names(self, at: int, text: str, word: str, words: list[str]) -> tuple[Any, Any]:
         try:
             name, states = json.loads(unquote(text))
             (name,) = check_names("name", [_tuples(name)])
-            if len(states) == n_states:
+            if respelled(states, True) == words and respelled([name], False)[0] in word:
                 return name, check_states({name: states})[name]
         except (InputError, RecursionError, TypeError, ValueError):
             pass

@@ -3,10 +3,6 @@
 from abc import abstractmethod
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from siglearn.core.classifier import weighted_rows
 from siglearn.core.estimator import BatchEstimator
 from siglearn.core.iteration import Monitor
 from siglearn.core.typing import Array
@@ -25,11 +21,9 @@ class NamedDensity(BatchEstimator):
     def score_samples(self, X: Any) -> Array:
         """The log probability of each row, with its gaps summed out."""
 
-    def score(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: Any, y: None = None) -> float:
         """The mean of `score_samples`."""
-        logs = self.score_samples(X)
-        rows, weights = weighted_rows(sample_weight, len(logs))
-        return float(np.average(logs[rows], weights=weights))
+        return float(self.score_samples(X).mean())
 
     def _current(self, name: str) -> Any:
         return getattr(self, f"{name}_" if self.__sklearn_is_fitted__() else name)

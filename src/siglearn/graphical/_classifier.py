@@ -177,8 +177,9 @@ def _cuts(column: Array, weights: Array, n_bins: int) -> Array:
     if len(values) <= n_bins:
         return middles
     below = np.cumsum(np.bincount(places, weights[seen]))
-    gaps = abs(below[:-1, None] / below[-1] - np.arange(1, n_bins) / n_bins)
-    return middles[np.unique(gaps.round(12).argmin(axis=0))]
+    shares = below[:-1] / below[-1]
+    halfway = ((shares[:-1] + shares[1:]) / 2).round(12)
+    return middles[np.unique(halfway.searchsorted((np.arange(1, n_bins) / n_bins).round(12)))]
 
 
 def _cards(n_classes: int, mask: Array, categories: list[Array], cuts: list[Array]) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
-from siglearn.core.errors import InputError
+from siglearn.core.errors import ImpossibleEvidenceError, InputError
 from siglearn.core.iteration import Monitor
 from siglearn.core.messages import listing
 from siglearn.core.parameters import check_integer, check_number, check_random_state
@@ -57,8 +57,9 @@ class DynamicBayesianNetwork(NamedDensity):
         As for `BayesianNetwork`.
     initial_parents : dict of list, or None
         Those of the first step. By default they are the parents in the same step.
-    alpha : float
-        The count that a fit adds to each entry.
+    alpha, initial_alpha : float
+        The count that a fit adds to each entry; and to each of the first step, which it sees only
+        once a sequence.
     max_iter, tol : int, float
         EM stops once the objective gains less than ``tol`` a step.
     random_state : int, Generator, RandomState or None
@@ -96,6 +97,7 @@ class DynamicBayesianNetwork(NamedDensity):
         *,
         initial_parents: Mapping[Name, Any] | None = None,
         alpha: float = 0.0,
+        initial_alpha: float = 1.0,
         max_iter: int = 200,
         tol: float = 1e-6,
         random_state: Seed = None,
@@ -106,6 +108,7 @@ class DynamicBayesianNetwork(NamedDensity):
         self.states = states
         self.initial_parents = initial_parents
         self.alpha = alpha
+        self.initial_alpha = initial_alpha
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
@@ -142,6 +145,10 @@ class DynamicBayesianNetwork(NamedDensity):
         """
         slices = self._slices()
         logs, marginals = slices.filter(_codes(slices.space, X))
+        if logs[-1] == -np.inf:
+            raise ImpossibleEvidenceError(
+                f"Row {logs.argmin()} of X is impossible, given the past."
+            )
         return _beliefs(slices.space, marginals, logs.sum())
 
     def smooth(self, X: Any) -> Beliefs:
@@ -150,10 +157,16 @@ class DynamicBayesianNetwork(NamedDensity):
         total, marginals = slices.smooth(_codes(slices.space, X))
         return _beliefs(slices.space, marginals, total)
 
-    def score_samples(self, X: Any) -> Array:
-        """The log probability of each row of one sequence, given those before it."""
+    def score_samples(self, X: Any, lengths: ArrayLike | None = None) -> Array:
+        """The log probability of each row given its past. It is −∞ from an impossible row on."""
         slices = self._slices()
-        return slices.filter(_codes(slices.space, X))[0]
+        codes = _codes(slices.space, X)
+        parts = np.split(codes, check_lengths(lengths, len(codes))[1:-1])
+        return np.concatenate([slices.filter(part)[0] for part in parts])
+
+    def score(self, X: Any, y: None = None, lengths: ArrayLike | None = None) -> float:
+        """The mean of `score_samples`."""
+        return float(self.score_samples(X, lengths).mean())
 
     def sample(self, n_steps: int = 1, *, random_state: Seed = None) -> dict[Name, Array]:
         """One sequence, as a column for each variable."""
@@ -164,7 +177,9 @@ class DynamicBayesianNetwork(NamedDensity):
     def fit(self, X: Any, y: None = None, lengths: ArrayLike | None = None) -> Self:
         """Learn from one sequence, or from several that follow each other and have ``lengths``."""
         monitor, rng = Monitor(self.max_iter, self.tol), check_random_state(self.random_state)
-        alpha = check_number("alpha", self.alpha, "[0, 1e100)")
+        priors = [
+            check_number(n, getattr(self, n), "[0, 1e100)") for n in ("initial_alpha", "alpha")
+        ]
         template = self._template(self.states, self.tables)
         columns = Columns(X, template.names)
         template = template if template.names else self._template(None, None, list(columns))
@@ -173,7 +188,7 @@ class DynamicBayesianNetwork(NamedDensity):
         space = columns.space(template.names, known)
         slices = Slices(template, space, self.tables or {}, self.initial_tables)
         bounds = check_lengths(lengths, columns.n_rows)
-        initial, tables = slices.fit(columns.codes(space), bounds, alpha, monitor, rng)
+        initial, tables = slices.fit(columns.codes(space), bounds, priors, monitor, rng)
         learned = {"tables": tables, "initial_tables": initial, "states": space.by_name()}
         self._adopt((), len(space.names), **learned, **self._progress(monitor))
         monitor.warn_if_early("DynamicBayesianNetwork")

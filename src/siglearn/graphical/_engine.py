@@ -52,22 +52,25 @@ class Engine(ABC):
         """
         likelihood = self._space.likelihood(evidence)
         found = self._query(likelihood, self._wanted(variables))
-        return replace(found, log_evidence=self._log_evidence(likelihood, found.log_partition))
+        return replace(found, log_evidence=self._log_evidence(likelihood, found))
 
     def _wanted(self, variables: Any) -> list[int] | None:
         return None if variables is None else self._space.several(variables)
 
-    def _log_evidence(self, likelihood: Array, log_partition: float | None) -> float | None:
+    def _log_evidence(self, likelihood: Array, found: Posterior) -> float | None:
         if not likelihood.any():
             return 0.0
-        if log_partition is None or self._ancestral is not None:
-            return log_partition
-        return None if self._log_normalizer is None else log_partition - self._log_normalizer
+        if found.log_partition is None or self._ancestral is not None:
+            return found.log_partition
+        prior = self._prior
+        if prior is None or prior.log_partition is None or (found.exact and not prior.exact):
+            return None  # an exact answer holds no estimate
+        return found.log_partition - prior.log_partition
 
     @cached_property
-    def _log_normalizer(self) -> float | None:
+    def _prior(self) -> Posterior | None:
         try:
-            return self._query(np.zeros(self._space.starts[-1]), []).log_partition
+            return self._query(np.zeros(self._space.starts[-1]), [])
         except IntractableError:
             return None
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from siglearn.core.errors import ImpossibleEvidenceError, IntractableError
+from siglearn.core.errors import ImpossibleEvidenceError, InputError, IntractableError
 from siglearn.core.parameters import check_integer, check_random_state
 from siglearn.core.typing import Array, Seed
 from siglearn.graphical._buckets import BucketTree
@@ -56,10 +56,10 @@ class VariableElimination(Engine):
         """Give ln P(e), which is −∞ for evidence that is impossible."""
         likelihood = self._space.likelihood(evidence)
         try:
-            total = self._query(likelihood, []).log_partition
+            posterior = self._query(likelihood, [])
         except ImpossibleEvidenceError:
             return -np.inf
-        if (found := self._log_evidence(likelihood, total)) is None:
+        if (found := self._log_evidence(likelihood, posterior)) is None:
             self._query(np.zeros(len(likelihood)), [])  # it is too wide, and says by how much
         return float(found or 0.0)
 
@@ -73,6 +73,8 @@ class VariableElimination(Engine):
 
     def joint(self, variables: Any, evidence: Evidence = None) -> Array:
         """The joint posterior of some variables, with an axis for each."""
+        if isinstance(variables, set | frozenset):
+            raise InputError("variables must be a list, since a set gives the axes no order.")
         likelihood, wanted = self._space.likelihood(evidence), self._space.several(variables)
         shape, starts = self._space.cards[wanted], self._space.starts
         if (size := np.prod(shape, dtype=float)) > self.max_table_size:

@@ -11,7 +11,7 @@ from siglearn.core.errors import InputError
 from siglearn.core.estimator import Specification
 from siglearn.core.parameters import check_integer, check_memory
 from siglearn.core.typing import Array
-from siglearn.graphical._space import Name, Names, check_names
+from siglearn.graphical._space import Name, Names, check_mapping, check_names
 
 
 class Factor(Specification):
@@ -69,7 +69,7 @@ class Factor(Specification):
         """Fix some variables, each at the position of a state."""
         names, table = self._checked()
         index: list[Any] = [slice(None)] * len(names)
-        for name, state in evidence.items():
+        for name, state in check_mapping("evidence", evidence).items():
             axis = Names(names).place(name)
             index[axis] = check_integer(f"evidence[{name!r}]", state, minimum=0)
             if state >= table.shape[axis]:

@@ -21,7 +21,7 @@ from siglearn.graphical._flat import Flat
 from siglearn.graphical._gaps import Completer
 from siglearn.graphical._model import Compiled, UndirectedModel, shared_pairs
 from siglearn.graphical._rows import Columns
-from siglearn.graphical._space import Name, Space, check_names, check_states, log
+from siglearn.graphical._space import Name, Space, check_mapping, check_names, check_states, log
 from siglearn.graphical._support import impossible
 
 
@@ -110,11 +110,16 @@ class FactorGraph(UndirectedModel, NamedDensity):
         space = Space(list(states), list(states.values()))
         return Compiled(space, _lay_out(space, checked))
 
+    def _declared(self, variable: Name) -> Sequence[Any] | None:
+        (name,) = check_names("variable", [variable])
+        given = check_mapping("states", self._current("states"))
+        return check_states({name: given[name]})[name] if name in given else None
+
     def _arrays(self) -> list[Array]:
         return [factor._checked()[1] for factor in self._current("factors")]
 
     def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from a DataFrame, a dict of columns, or an array with a column for each variable.
+        """Learn from a DataFrame, a dict of columns, or an array if the variables are numbered.
 
         Without factors, each column gets one of its own.
         """

@@ -107,8 +107,9 @@ class NoisyORCPD(Family):
     """Causes that act independently: P(child is off) = (1 − leak)·Πₖ(1 − strengthsₖ·xₖ).
 
     The child and its parents have two states, of which the second is "on" and makes xₖ = 1. The
-    engines expand it to a chain of small factors, so the cost is linear in the number of parents.
-    A fit maximises the likelihood, which is concave.
+    engines expand it to a chain of small factors, so a query is linear in the number of parents.
+    An exact ``decode`` is so only if the child is seen to be off. A fit maximises the
+    likelihood, which is concave.
 
     Parameters
     ----------

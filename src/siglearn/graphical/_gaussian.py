@@ -1,7 +1,8 @@
 """Networks of real variables, each linear in its parents."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from siglearn.core.typing import Array, Seed
 from siglearn.graphical._by_name import NamedDensity
 from siglearn.graphical._dag import Dag, Directed, check_dag
 from siglearn.graphical._gaussian_fit import Linear, condition, fit_linear, numbers_of
+from siglearn.graphical._results import asked_for
 from siglearn.graphical._rows import Columns
 from siglearn.graphical._space import Evidence, Name, Names, check_mapping, is_gap
 from siglearn.graphical._structure import Search, search_gaussian
@@ -27,8 +29,8 @@ _FINITE = "(-1e100, 1e100)"
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianPosterior:
-    """A joint Gaussian. Indexing it by a variable gives that one's mean and standard deviation.
+class GaussianPosterior(Mapping[Any, tuple[float, float]]):
+    """A joint Gaussian, and a mapping from each variable to its mean and standard deviation.
 
     Attributes
     ----------
@@ -45,8 +47,18 @@ class GaussianPosterior:
     log_evidence: float
 
     def __getitem__(self, name: Name) -> tuple[float, float]:
-        v = Names(self.variables).place(name)
+        v = asked_for(self._names, name)
         return float(self.mean[v]), float(np.sqrt(self.cov[v, v]))
+
+    def __iter__(self) -> Iterator[Name]:
+        return iter(self.variables)
+
+    def __len__(self) -> int:
+        return len(self.variables)
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names(self.variables)
 
 
 class GaussianNetwork(Directed, NamedDensity):
@@ -55,7 +67,7 @@ class GaussianNetwork(Directed, NamedDensity):
         xᵢ = interceptᵢ + Σₖ weightᵢₖ·parentₖ + εᵢ,   εᵢ ~ N(0, varianceᵢ)
 
     The joint is Gaussian, so a query is exact on any graph. It costs O(n³) in the variables, and
-    works on a square root of the covariance, so that variances may be tiny or zero. Sampling,
+    is least squares on these equations, so that variances may be tiny or zero. Sampling,
     scoring and fitting whole rows are linear in the edges. Gaps are fitted by EM.
 
     Parameters
@@ -130,14 +142,14 @@ class GaussianNetwork(Directed, NamedDensity):
             if not is_gap(value):
                 row[v] = check_number(f"evidence[{name!r}]", value, _FINITE)
         wanted = list(range(len(row))) if variables is None else dag.several(variables)
-        (mean,), root, (log_density,) = condition(*model.moments(), row[None])
+        (mean,), root, (log_density,) = condition(model, row[None])
         if log_density == -np.inf:
             raise impossible()
         names, root = [dag.names[v] for v in wanted], root[wanted]
         return GaussianPosterior(names, mean[wanted], root @ root.T, float(log_density) + 0.0)
 
     def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from a DataFrame, a dict of columns, or an array with a column a variable."""
+        """Learn from a DataFrame, a dict of columns, or an array if the variables are numbered."""
         monitor, dag = Monitor(self.max_iter, self.tol), _graph(*self._given())
         columns = Columns(X, dag.names)
         names = dag.names or list(columns)

@@ -1,9 +1,10 @@
-"""Conditioning and fitting linear-Gaussian networks, on square roots of their covariances."""
+"""Conditioning and fitting linear-Gaussian networks, by least squares."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from siglearn.core.arrays import as_floats
 from siglearn.core.errors import InputError
@@ -15,7 +16,7 @@ from siglearn.graphical._dag import Dag
 from siglearn.graphical._rows import Columns
 from siglearn.graphical._space import Name
 
-_FLAT = 1e-13  # a direction with less than this share of the spread has none
+_FLAT = 1e-13  # relative sizes below this are rounding
 
 
 class Linear(NamedTuple):
@@ -25,17 +26,6 @@ class Linear(NamedTuple):
     weights: list[Array]
     intercepts: Array
     variances: Array
-
-    def moments(self) -> tuple[Array, Array]:
-        """The mean, and a matrix that times its transpose is the covariance."""
-        n = len(self.weights)
-        check_memory(32 * n * n, f"The covariance of {n:,} variables", "A chain is a KalmanFilter.")
-        mean, root = self.intercepts.copy(), np.diag(np.sqrt(self.variances))
-        for v in self.dag.order:
-            own = list(self.dag.parents[v])
-            mean[v] += self.weights[v] @ mean[own]
-            root[v] += self.weights[v] @ root[own]
-        return mean, root
 
     def log_densities(self, rows: Array) -> Array:
         """Of rows that may have gaps."""
@@ -47,9 +37,9 @@ class Linear(NamedTuple):
             variance = self.variances[v]
             logs[plain] -= (errors**2 / variance + np.log(2 * np.pi * variance)) / 2
         if not plain.all():
-            moments, others = self.moments(), np.flatnonzero(~plain)
+            others = np.flatnonzero(~plain)
             for at in _by_pattern(rows[others]):
-                logs[others[at]] = condition(*moments, rows[others[at]]).logs
+                logs[others[at]] = condition(self, rows[others[at]]).logs
         return logs
 
 
@@ -61,23 +51,66 @@ class Conditional(NamedTuple):
     logs: Array
 
 
-def condition(mean: Array, root: Array, rows: Array) -> Conditional:
-    """Where what is seen has no spread in some direction, the density is that on its support."""
-    seen = ~np.isnan(rows[0])
-    scale = np.linalg.norm(root[seen], axis=1)
-    scale[scale == 0] = np.maximum(abs(mean[seen][scale == 0]), np.finfo(float).tiny ** 0.25)
-    u, s, vt = np.linalg.svd(root[seen] / scale[:, None])
-    rank = int(np.count_nonzero(s > _FLAT))
-    errors = (rows[:, seen] - mean[seen]) / scale @ u
-    z = errors[:, :rank] / s[:rank]
-    volume = np.log(scale).sum()
-    if rank < len(s):
-        volume = np.log(abs(np.linalg.qr(scale[:, None] * u[:, :rank]).R.diagonal())).sum()
-    logs = -(z**2).sum(axis=1) / 2 - rank * np.log(2 * np.pi) / 2 - np.log(s[:rank]).sum() - volume
-    rounding = 1e-9 * (1 + (abs(rows[:, seen]) / scale).max(axis=1, initial=0))
-    logs[abs(errors[:, rank:]).max(axis=1, initial=0) > rounding] = -np.inf
-    means = np.where(seen, rows, mean + z @ (root @ vt[:rank].T).T)
-    return Conditional(means, ~seen[:, None] * (root @ vt[rank:].T), logs)
+def condition(model: Linear, rows: Array) -> Conditional:
+    """Least squares on the equations of what is seen and its ancestors. The rest follows.
+
+    Each equation keeps its own noise, however large the variances grow along the graph.
+    """
+    dag, n, seen = model.dag, rows.shape[1], ~np.isnan(rows[0])
+    check_memory(48 * n * n, f"The covariance of {n:,} variables", "A chain is a KalmanFilter.")
+    needed, equations = seen.copy(), np.eye(n)
+    for v in dag.order[::-1]:
+        if needed[v]:
+            own = list(dag.parents[v])
+            needed[own], equations[v, own] = True, -model.weights[v]
+    free, known = needed & ~seen, equations[np.ix_(needed, seen)]
+    intercepts, deviations = model.intercepts[needed, None], np.sqrt(model.variances)
+    targets = intercepts - known @ rows[:, seen].T
+    sizes = abs(intercepts) + abs(known) @ abs(rows[:, seen].T)
+    found, spread, logs = _solve(
+        equations[np.ix_(needed, free)], targets, sizes, deviations[needed]
+    )
+    means, root = rows.copy(), np.diag(deviations * ~needed)
+    means[:, free], root[np.ix_(free, np.flatnonzero(free)[: spread.shape[1]])] = found.T, spread
+    for v in dag.order:
+        if not needed[v]:
+            own = list(dag.parents[v])
+            means[:, v] = model.intercepts[v] + means[:, own] @ model.weights[v]
+            root[v] += model.weights[v] @ root[own]
+    return Conditional(means, root[:, ~seen], logs)
+
+
+def _solve(A: Array, b: Array, sizes: Array, deviations: Array) -> tuple[Array, Array, Array]:
+    """For A·x = b + noise and each column of b: x, a root of its covariance, and the evidence."""
+    exact, logs = deviations == 0, np.zeros(b.shape[1])
+    x, basis = np.zeros((A.shape[1], b.shape[1])), np.eye(A.shape[1])
+    if exact.any():
+        x, basis, logs = _constrain(A[exact], b[exact], sizes[exact])
+    scale = deviations[~exact, None]
+    whitened, b = A[~exact] @ basis / scale, (b[~exact] - A[~exact] @ x) / scale
+    logs -= np.log(scale).sum() + (len(whitened) - basis.shape[1]) * np.log(2 * np.pi) / 2
+    if not whitened.size:
+        return x, basis, logs - (b**2).sum(axis=0) / 2
+    # With the heaviest rows first and pivoting, the light ones keep their digits.
+    units = abs(whitened).max(axis=0)
+    order = np.argsort(-abs(whitened / units).max(axis=1), kind="stable")
+    q, r, pivots = linalg.qr(whitened[order] / units, pivoting=True)
+    k, b = len(units), q.T @ b[order]
+    root = linalg.solve_triangular(r[:k], (basis / units)[:, pivots].T, trans="T").T
+    logs -= (b[k:] ** 2).sum(axis=0) / 2 + np.log(abs(r.diagonal())).sum() + np.log(units).sum()
+    return x + root @ b[:k], root, logs
+
+
+def _constrain(A: Array, b: Array, sizes: Array) -> tuple[Array, Array, Array]:
+    """One solution of A·x = b, the directions that are left, and the log volume, or −∞ if none."""
+    units = np.where(A.any(axis=0), abs(A).max(axis=0), 1)
+    norms = np.where(A.any(axis=1), abs(A / units).max(axis=1, initial=0), 1)[:, None]
+    u, s, vt = np.linalg.svd(A / units / norms)
+    rank, b = int(np.count_nonzero(s > _FLAT)), u.T @ (b / norms)
+    clash = (abs(b[rank:]) > _FLAT * abs(u.T[rank:]) @ (sizes / norms)).any(axis=0)
+    volume = np.log(s[:rank]).sum() + np.log(units).sum() + np.log(norms).sum()
+    x = (vt[:rank] / units).T @ (b[:rank] / s[:rank, None])
+    return x, (vt[rank:] / units).T, np.where(clash, -np.inf, -volume)
 
 
 def numbers_of(columns: Columns, names: Sequence[Name]) -> Array:
@@ -88,7 +121,8 @@ def numbers_of(columns: Columns, names: Sequence[Name]) -> Array:
         if name in columns:
             column = columns[name]
             if hasattr(column, "isna"):
-                column = np.where(column.isna(), np.nan, np.asarray(column))
+                gaps, column = np.asarray(column.isna()), np.asarray(column)
+                column = np.where(gaps, np.nan, column) if column.dtype == object else column
             values = check_real(as_floats(f"X[{name!r}]", column))
             check_values(f"X[{name!r}]", np.where(np.isnan(values), 0, values))
             rows[:, v] = values
@@ -109,9 +143,9 @@ def fit_linear(
     model, patterns = start or _first_guess(dag, rows), list(_by_pattern(rows))
     filled, logs, before = rows.copy(), np.empty(len(rows)), None
     while True:
-        moments, roots = model.moments(), []
+        roots = []
         for at in patterns:
-            filled[at], root, logs[at] = condition(*moments, rows[at])
+            filled[at], root, logs[at] = condition(model, rows[at])
             roots.append(np.sqrt(shares[at].sum()) * root.T)
         objective = shares @ logs
         if before is not None and monitor.stops(objective, abs(objective - before)):
@@ -127,7 +161,8 @@ def covariance_of(names: Sequence[Name], rows: Array, weights: Array) -> Array:
         centered = rows - np.average(rows, axis=0, weights=weights)
         return (centered.T * weights) @ centered / weights.sum()
     full = Dag(names, [range(v) for v in range(len(names))])
-    root = fit_linear(full, rows, weights, Monitor(100, 1e-5)).moments()[1]
+    model = fit_linear(full, rows, weights, Monitor(100, 1e-5))
+    root = condition(model, np.full((1, len(names)), np.nan)).root
     return root @ root.T
 
 

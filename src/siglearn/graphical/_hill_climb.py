@@ -134,6 +134,8 @@ class Climber:
         if (key := (child, own.tobytes())) not in self._known:
             parents = np.flatnonzero(own).tolist()
             scores = self._statistics.toggles(child, parents)
+            if (tolls := self._statistics.tolls) is not None:
+                scores = scores - tolls[child, own].sum() + np.where(own, 1, -1) * tolls[child]
             closed = self._locked[:, child] | (~own & (len(parents) >= self._max_parents))
             self._known[key] = scores[child], np.where(closed, -np.inf, scores - scores[child])
         return self._known[key]

@@ -1,6 +1,7 @@
 """The bases of the discrete models."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -37,8 +38,14 @@ class DiscreteModel:
         flat = self._compile().flat
         return [np.exp(flat.table(f)) for f in range(len(flat.kinds))]
 
+    def _declared(self, variable: Name) -> Sequence[Any] | None:
+        """A variable's states, if they can be told without checking the whole model."""
+        return None
+
     def states_of(self, variable: Name) -> tuple[Any, ...]:
         """The states of a variable, in the order of its tables and posteriors."""
+        if declared := self._declared(variable):
+            return tuple(declared)
         space = self._compile().space
         return tuple(space.states[space.place(variable)])
 

@@ -1,7 +1,7 @@
 """Bayesian networks of discrete variables."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -26,7 +26,7 @@ from siglearn.graphical._flat import Flat
 from siglearn.graphical._gaps import Completer
 from siglearn.graphical._model import Compiled, DiscreteModel
 from siglearn.graphical._rows import Columns
-from siglearn.graphical._space import Name, Space, check_mapping, check_states
+from siglearn.graphical._space import Name, Space, check_mapping, check_names, check_states
 from siglearn.graphical._structure import Search, search_discrete
 from siglearn.graphical._text import renormalized, write_text
 from siglearn.graphical._writers import bif_lines
@@ -140,8 +140,15 @@ class BayesianNetwork(Directed, DiscreteModel, NamedDensity):
         space = Space(dag.names, [states[name] for name in dag.names])
         return Compiled(space, lay_out(dag, space, tables), np.array(dag.order))
 
+    def _declared(self, variable: Name) -> Sequence[Any] | None:
+        (name,) = check_names("variable", [variable])
+        for what, read in ("states", check_states), ("tables", implied_states):
+            if name in (given := check_mapping(what, self._current(what))):
+                return read({name: given[name]})[name]
+        return None
+
     def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from a DataFrame, a dict of columns, or an array with a column for each variable.
+        """Learn from a DataFrame, a dict of columns, or an array if the variables are numbered.
 
         None and NaN are gaps. A variable with no column is hidden, and needs declared states.
         """

@@ -221,15 +221,17 @@ def _expand(field: _Field, x: Array, max_iter: int) -> bool:
             if excess.min() < -1e-12 * abs(pair).max():
                 raise InputError('A graph cut needs edges that reward agreement. Use method="icm".')
     x *= k != 2
-    score, idle = field.log_weight(x), 0
+    idle, every = 0, np.arange(len(edges))
     for step in range(1, k * max_iter + 1):
         choices = np.c_[x, np.full(len(x), step % k)]
         first, second = choices[edges[:, 0]], choices[edges[:, 1]]
         pairs = weights[:, None, None] * pair[first[:, :, None], second[:, None, :]]
         gains = unary[:, step % k] - unary[nodes, x]
-        moved, idle = np.where(best_switches(gains, edges, pairs), step % k, x), idle + 1
-        if (found := field.log_weight(moved)) > score:
-            x[:], score, idle = moved, found, 1
+        switched, idle = best_switches(gains, edges, pairs), idle + 1
+        # Only what changes is summed, or a huge term that pins some node would hide the gain.
+        ends = 1 * switched[edges.T]
+        if gains[switched].sum() + np.sum(pairs[every, ends[0], ends[1]] - pairs[:, 0, 0]) > 0:
+            x[switched], idle = step % k, 1
         if k == 2 or idle == k:
             return True
     return False

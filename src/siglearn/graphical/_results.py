@@ -10,7 +10,7 @@ import numpy as np
 from siglearn.core.errors import InputError
 from siglearn.core.messages import listing
 from siglearn.core.typing import Array
-from siglearn.graphical._space import Name, Space
+from siglearn.graphical._space import Name, Names, Space
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,10 +26,7 @@ class _ByVariable(Mapping[Any, Any]):
         return frozenset(self._numbers())
 
     def _number(self, name: Name) -> int:
-        try:
-            v = self._space.place(name)
-        except InputError as error:
-            raise _UnknownError(error) from None
+        v = asked_for(self._space, name)
         if self._wanted is not None and v not in self._chosen:
             raise _UnknownError(f"{name!r} was not among the variables that were asked for.")
         return v
@@ -42,6 +39,14 @@ class _ByVariable(Mapping[Any, Any]):
 
     def __contains__(self, name: object) -> bool:
         return name in self._space and self._space.places[name] in self._chosen
+
+
+def asked_for(names: Names, name: Name) -> int:
+    """The number of a variable, with the error that a mapping must raise for any other."""
+    try:
+        return names.place(name)
+    except InputError as error:
+        raise _UnknownError(error) from None
 
 
 class _UnknownError(InputError, KeyError):
@@ -58,7 +63,7 @@ class Posterior(_ByVariable):
         ln Z(e): the log weight of all assignments that agree with the evidence.
     log_evidence : float or None
         ln P(e) = ln Z(e) − ln Z. In a Bayesian network the two are equal. None where the engine
-        has no estimate.
+        has no estimate, or where only Z(e) is exact.
     exact : bool
     bounds : (float, float)
         Between which ``log_partition`` is certain to lie. An end that is not known is infinite.

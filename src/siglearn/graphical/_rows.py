@@ -17,7 +17,7 @@ FEW_VALUES = 12
 
 
 class Columns(dict[Any, Any]):
-    """The columns of a DataFrame, a dict or an array, by name. An array's follow ``names``."""
+    """The columns of a DataFrame, a dict or an array, by name. An array's are numbered."""
 
     def __init__(self, data: Any, names: Sequence[Name] = ()) -> None:
         if hasattr(data, "columns") or isinstance(data, Mapping):
@@ -25,15 +25,12 @@ class Columns(dict[Any, Any]):
             super().__init__((key, _column(data[key])) for key in keys)
         else:
             table = as_table(data)
-            if names and len(names) != table.shape[1]:
+            if names and set(names) != set(range(table.shape[1])):
                 raise InputError(
-                    f"X has {table.shape[1]} columns, but the model has {len(names)} variables. "
-                    "To give only some, pass a DataFrame or a dict of columns."
+                    f"The columns of an array are the variables 0 to {table.shape[1] - 1}, but the "
+                    f"model has {listing(names)}. Pass a DataFrame or a dict of columns."
                 )
-            numbered = not names or set(names) == set(range(len(names)))
-            super().__init__(
-                zip(range(table.shape[1]) if numbered else names, table.T, strict=True)
-            )
+            super().__init__(enumerate(table.T))
         shapes = {np.shape(column) for column in self.values()}
         if len(shapes) != 1 or len(shape := shapes.pop()) != 1 or not shape[0]:
             raise InputError("X must have columns that are sequences of one length, and some rows.")

@@ -25,6 +25,9 @@ class Statistics(ABC):
 
     n_variables: int
 
+    tolls: Array | None = None
+    """What an edge between each pair costs beside its score, where gaps were filled in."""
+
     @abstractmethod
     def toggles(self, child: int, parents: Sequence[int]) -> Array:
         """The family's score with each variable added or removed; at the child, as it stands."""
@@ -167,9 +170,13 @@ def _toggles(
 
 
 class Correlations(Statistics):
-    """Of rows from a Gaussian, by way of their covariance. The score is the BIC."""
+    """Of rows from a Gaussian, by way of their covariance. The score is the BIC.
 
-    def __init__(self, cov: Array, n_rows: float) -> None:
+    ``seen`` is how many rows each pair's covariance is worth.
+    """
+
+    def __init__(self, cov: Array, n_rows: float, seen: Array | None = None) -> None:
+        self._seen = np.full(cov.shape, n_rows) if seen is None else seen
         self._scale = np.sqrt(np.where(cov.diagonal() > 0, cov.diagonal(), 1))
         self._matrix = cov / np.outer(self._scale, self._scale)
         self.n_variables, self._n = len(cov), n_rows
@@ -200,7 +207,8 @@ class Correlations(Statistics):
     def p_value(self, a: int, b: int, given: Sequence[int]) -> float:
         """By Fisher's z of the partial correlation."""
         (shared,), left = self._partial([a], given)
-        if min(left[a], left[b]) < 1e3 * _TINY or (freedom := self._n - len(given) - 3) <= 0:
+        freedom = self._seen[np.ix_([a, b], [a, b, *given])].min() - len(given) - 3
+        if min(left[a], left[b]) < 1e3 * _TINY or freedom <= 0:
             return 1.0
         rho = min(abs(shared[b]) / math.sqrt(left[a] * left[b]), 1 - _TINY)
         return float(2 * ndtr(-math.sqrt(freedom) * math.atanh(rho)))

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from siglearn.core.compiled import compiled
-from siglearn.core.errors import ImpossibleEvidenceError, InputError
+from siglearn.core.errors import InputError
 from siglearn.core.iteration import Monitor
 from siglearn.core.parameters import check_memory
 from siglearn.core.typing import Array
-from siglearn.graphical._ancestral import ancestral_draws
+from siglearn.graphical._ancestral import ancestral_draws, chained_draws
 from siglearn.graphical._buckets import BucketTree
 from siglearn.graphical._conditionals import lay_out
 from siglearn.graphical._dag import Dag
@@ -102,10 +102,11 @@ class Slices:
     def sample(self, n_steps: int, rng: np.random.Generator) -> Array:
         """A row of states for each step."""
         n = len(self.space.names)
-        later = np.array([v for v in self.template.later.order if v < n])
-        order = np.append(self.template.first.order, n * np.arange(1, n_steps)[:, None] + later)
-        network = self.unrolled(np.array([0, n_steps]))[0]
-        return ancestral_draws(network, order, 1, rng).reshape(-1, n)
+        _check_steps(n_steps, 12 * n)
+        first = self.flat.only(np.arange(2 * n) < n)
+        start = ancestral_draws(first, np.array(self.template.first.order), 1, rng).ravel()
+        order = np.array([v for v in self.template.later.order if v < n])
+        return chained_draws(self.flat.only(np.arange(2 * n) >= n), order, start, n_steps, rng)
 
     def _likelihood(self, codes: Array) -> Array:
         cards = self.space.cards
@@ -126,7 +127,7 @@ class Slices:
         carried = np.unique(self.flat.scopes[self.flat.scopes >= n]) - n
         size = np.prod(self.space.cards[carried], dtype=float)
         check_memory(64 * size, "The joint that one step hands on", "Approximate on unroll().")
-        logs, marginals = np.empty(len(codes)), np.empty(likelihood.shape)
+        logs, marginals = np.full(len(codes), -np.inf), np.empty(likelihood.shape)
         joint, last = np.zeros(int(size)), np.isin(np.arange(2 * n), carried)
         for steps, later in (slice(1), False), (slice(1, None), True):
             # What nothing in this slice depends on has one state. The last factor is the joint.
@@ -136,14 +137,17 @@ class Slices:
             tree = BucketTree(own.times(past), last=last)
             slot = tree.tables.logs[len(own.logs) :]
             job = likelihood[steps], tree.turns[carried], slot, joint, logs[steps], marginals[steps]
-            if (step := _filter(tree.plan, tree.tables, tree.memory(), *job)) >= 0:
-                raise ImpossibleEvidenceError(
-                    f"Row {step + later} of X is impossible, given the rows before it."
-                )
+            if not _filter(tree.plan, tree.tables, tree.memory(), *job):
+                break
         return logs, marginals
 
     def fit(
-        self, codes: Array, bounds: Array, alpha: float, monitor: Monitor, rng: np.random.Generator
+        self,
+        codes: Array,
+        bounds: Array,
+        priors: list[float],
+        monitor: Monitor,
+        rng: np.random.Generator,
     ) -> tuple[dict[Name, Array], dict[Name, Array]]:
         """The tables that the first step has to itself, and the others."""
         flat, n = self.flat, len(self.space.names)
@@ -152,13 +156,14 @@ class Slices:
         network, entries = self.unrolled(bounds)
         entries, completer, one = source[entries], Completer(codes.reshape(1, -1)), np.ones(1)
         sizes = np.diff(flat.table_starts)
-        used, given = np.repeat(owners == np.arange(2 * n), sizes), np.repeat(self.given, sizes)
+        alpha = np.repeat(np.repeat(priors, n) * (owners == np.arange(2 * n)), sizes)
+        given = np.repeat(self.given, sizes)
         guess = 1 + rng.exponential(size=len(given))
         chances = normalized(flat, np.where(given, np.exp(flat.logs) + 1e-300, guess))
         before, has_gaps = None, codes.min() < 0
         while True:
             found = completer.run(network._replace(logs=log(chances)[entries]), one)
-            prior = alpha and alpha * np.log(chances[used]).sum()
+            prior = alpha[alpha > 0] @ np.log(chances[alpha > 0])
             objective = (found.logs[0] + prior) / len(codes)
             if before is not None and monitor.stops(objective, abs(objective - before) * has_gaps):
                 break
@@ -170,7 +175,9 @@ class Slices:
 
 
 def _check_steps(n_steps: int, step_bytes: int) -> None:
-    check_memory(n_steps * step_bytes, f"A sequence of {n_steps:,} steps", "Cut it into parts.")
+    check_memory(
+        n_steps * step_bytes, f"A sequence of {n_steps:,} steps", "For one chain, see siglearn.hmm."
+    )
 
 
 def _is_lagged(parent: Name) -> bool:
@@ -195,8 +202,8 @@ def _filter(
     joint: Array,
     logs: Array,
     marginals: Array,
-) -> int:
-    """The first impossible step, or −1. The joint stays in logarithms, so no state is ever lost."""
+) -> bool:
+    """Whether every step is possible. The joint stays in logarithms, so no state is ever lost."""
     likelihood, own = np.zeros(plan.cards.sum()), np.zeros(plan.cards.sum())
     wanted, width = np.ones(len(plan.order), np.bool_), evidence.shape[1]
     for t in range(len(evidence)):
@@ -206,9 +213,9 @@ def _filter(
             slot[k] = joint[k]
         logs[t] = collect_logs(plan, tables, memory, likelihood, len(wanted))
         if logs[t] == -math.inf:
-            return t
+            return False
         log_joint(plan, memory, likelihood, carried, joint)
         distribute(plan, memory, likelihood, True, wanted, 0.0, own)
         for k in range(width):
             marginals[t, k] = own[k]
-    return -1
+    return True

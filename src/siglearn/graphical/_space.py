@@ -1,6 +1,7 @@
 """The variables of a discrete model, their states, and what users say about them."""
 
 import re
+import unicodedata
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,7 +25,7 @@ Evidence: TypeAlias = Mapping[Any, Any] | None
 
 MAX_TABLE_SIZE = 2**27
 
-_SOFT = list, tuple, dict
+_SOFT, _LABEL = (list, tuple, dict), (str, int, float)
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 _INTERVAL = re.compile(rf"<({_NUMBER})|{_NUMBER}\.\.({_NUMBER})|>={_NUMBER}")
 
@@ -89,15 +90,17 @@ class Space(Names):
             alike = {key: k for k, key in enumerate(keys) if counts[key] == 1}
             for at, value in enumerate(values):
                 if found[at] == -2:
-                    key = _key(value)
-                    inside = cuts and isinstance(key, float)
-                    found[at] = bisect(cuts, key) if inside else alike.get(key, -2)
+                    number = _number(value) if cuts else None
+                    found[at] = (
+                        alike.get(_key(value), -2) if number is None else bisect(cuts, number)
+                    )
         return found
 
     def state(self, variable: int, value: Any) -> int:
         """The number of a state that must exist."""
         value = value.item() if isinstance(value, np.generic | np.ndarray) else value
-        if value in (states := self.states[variable]):
+        states = self.states[variable]
+        if isinstance(value, _LABEL) and value in states:
             return states.index(value)
         if (found := self.find_states(variable, [str(value)])[0]) < 0:
             raise InputError(self.no_state(variable, value))
@@ -219,14 +222,20 @@ def _cuts(states: Sequence[Any]) -> list[float]:
     return cuts if cuts and interval_labels(cuts) == tuple(states) else []
 
 
-def _key(label: Any) -> Any:
-    text = " ".join(str(label).casefold().split())
+def _number(label: Any) -> float | None:
     with suppress(ValueError):
-        number = float({"true": "1", "false": "0"}.get(text, text))
-        # Digits past a double's, or grouped by underscores, make a code and not a number.
-        if abs(number) < np.inf and not ("_" in text or (text.isdigit() and len(text) > 15)):
+        if "_" not in (text := str(label)) and abs(number := float(text)) < np.inf:
             return number
-    return text
+    return None
+
+
+def _key(label: Any) -> Any:
+    """What the spellings of a state share. A fraction is the same in single precision."""
+    text = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
+    number = _number({"true": "1", "false": "0"}.get(text, text))
+    if number is None or (text.isdigit() and len(text) > 15):  # too long for a double
+        return text
+    return float(np.float32(number)) if number % 1 else number
 
 
 def is_gap(value: Any) -> bool:

@@ -68,7 +68,9 @@ class Search(NamedTuple):
             check_integer("max_parents", self.max_parents)
         check_number("equivalent_sample_size", self.sample_size, "(0, inf)")
         check_number("significance", self.significance, "(0, 1)")
-        search = self._replace(required=list(self.required), forbidden=list(self.forbidden))
+        search = self._replace(
+            required=list(self.required or ()), forbidden=list(self.forbidden or ())
+        )
         if (search.required or search.forbidden) and self.method != "hill_climb":
             raise InputError('required and forbidden edges need method="hill_climb".')
         if self.independence is not None and (
@@ -76,6 +78,14 @@ class Search(NamedTuple):
         ):
             raise InputError('independence must be a function, and needs method="pc".')
         return search
+
+    def check_weights(self, weights: Array) -> None:
+        """Scores and tests need to know how many rows there were."""
+        if self.method != "chow_liu" and weights.sum() < min(len(weights), 2):
+            raise InputError(
+                f"sample_weight says how often each row was seen, but sums to {weights.sum():.3g}. "
+                "Scale it to the number of rows."
+            )
 
     def run(self, names: Names, statistics: Statistics, start: Array | None = None) -> Array:
         """The matrix of arrows."""
@@ -186,6 +196,7 @@ def search_discrete(
 ) -> tuple[list[list[int]], float | None]:
     """The parents of each variable, and their score."""
     _check_count(len(space.names))
+    search.check_weights(weights)
     whole = codes.min() >= 0
     if not whole and search.method == "hill_climb":
         return parent_lists(_structural_em(search, space, codes, weights, rng)), None
@@ -201,9 +212,12 @@ def search_gaussian(
     _check_count(len(names))
     if search.criterion != "bic":
         raise InputError(f'criterion must be "bic" for Gaussian rows, but is {search.criterion!r}.')
-    # A family is seen whole less often than its members are, and errs that much more.
-    seen = np.average(~np.isnan(rows), axis=0, weights=weights).mean()
-    statistics = Correlations(covariance_of(names, rows, weights), weights.sum() * seen**3)
+    search.check_weights(weights)
+    cov, n = covariance_of(names, rows, weights), weights.sum()
+    seen = _together(~np.isnan(rows), weights)
+    seen = seen - len(names) * (1 - seen / n)  # what EM spent on its regressions
+    statistics = Correlations(cov, n, seen)
+    statistics.tolls = _tolls(seen, n, np.ones(len(names)))
     parents = parent_lists(search.run(Names(names), statistics))
     return parents, None if np.isnan(rows).any() else _total(statistics, parents)
 
@@ -231,6 +245,7 @@ def _structural_em(
     """Climb on rows completed under the last graph. The BIC of what was seen picks among them."""
     n = len(space.names)
     edges = spanning_tree(Counts(space.cards, codes, weights, "bic", 1.0).information())
+    tolls = _tolls(_together(codes >= 0, weights), weights.sum(), space.cards - 1)
     best, best_score, idle, start = None, -np.inf, 0, None
     for _ in range(_ROUNDS + 1):
         flat = lay_out(Dag(space.names, parent_lists(edges)), space, {})
@@ -250,8 +265,20 @@ def _structural_em(
             if idle == _PATIENCE:
                 break
         counts = Counts(space.cards, filled, weights, search.criterion, search.sample_size)
+        counts.tolls = tolls
         edges = start = search.run(space, counts, start)
     return edges if best is None else best
+
+
+def _together(seen: Array, weights: Array) -> Array:
+    """The weight of the rows that show each pair."""
+    return (seen.T * weights) @ seen
+
+
+def _tolls(seen: Array, n: float, freedom: Array) -> Array:
+    """Filling in multiplies a chance dependence by n over its rows, so the penalty must follow."""
+    tolls = (n / np.maximum(seen, 1e-3) - 1) * np.outer(freedom, freedom) * np.log(max(n, 1)) / 2
+    return tolls * (1 - np.eye(len(tolls)))
 
 
 def _total(statistics: Statistics, parents: list[list[int]]) -> float:

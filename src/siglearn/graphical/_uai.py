@@ -25,8 +25,8 @@ def read_uai(path: FilePath, *, dialect: str | None = None) -> BayesianNetwork |
     """Read a UAI file, which is gzipped if its name ends in ``.gz``.
 
     Variables and states are numbered from zero. The model's ``read_evidence`` reads the evidence
-    file that goes with it. The limits are 128 MiB of text, 10⁷ variables or factors, and 2²⁷
-    states or entries in all.
+    file that goes with it. The limits are 128 MiB of text, 10⁷ states or factors, and 2²⁷
+    entries in all.
 
     Parameters
     ----------
@@ -79,7 +79,7 @@ def read_uai(path: FilePath, *, dialect: str | None = None) -> BayesianNetwork |
     if agrum and dialect is None:
         warnings.warn(
             f"{path} has the comments that aGrUM writes, so its tables were read in aGrUM's order. "
-            'To choose, pass dialect="agrum" or "standard".',
+            "If another tool wrote it, give the dialect as standard.",
             stacklevel=2,
         )
     states = dict(enumerate(cards))
@@ -94,11 +94,11 @@ def read_uai(path: FilePath, *, dialect: str | None = None) -> BayesianNetwork |
 
 
 def _preamble(tokens: Tokens) -> tuple[list[int], list[list[int]]]:
-    cards, scopes, room = [], [], MAX_TABLE_SIZE
+    cards, scopes, room = [], [], _MAX_COUNT
     for _ in range(tokens.integer("the number of variables", 1, _MAX_COUNT)):
-        cards.append(tokens.integer("a number of states", 1, MAX_TABLE_SIZE))
+        cards.append(tokens.integer("a number of states", 1, _MAX_COUNT))
         if (room := room - cards[-1]) < 0:
-            raise tokens.error(f"the states pass the limit of {MAX_TABLE_SIZE:,} in all.")
+            raise tokens.error(f"the states pass the limit of {_MAX_COUNT:,} in all.")
     room = MAX_TABLE_SIZE
     for f in range(tokens.integer("the number of factors", 0, _MAX_COUNT)):
         width = tokens.integer("the size of a scope", 0, _MAX_SCOPE)

@@ -46,7 +46,7 @@ def uai_lines(flat: Flat, arrays: Sequence[Array], directed: bool, agrum: bool) 
 
 def bif_lines(space: Space, flat: Flat, tables: Sequence[Array]) -> Iterator[str]:
     """A name that other tools would refuse is respelled, and kept in a property of its variable."""
-    names, states = _words(space.names, False), [_words(own, True) for own in space.states]
+    names, states = respelled(space.names, False), [respelled(own, True) for own in space.states]
     yield "network unknown {\n}"
     for v, name in enumerate(names):
         yield f"variable {name} {{"
@@ -65,7 +65,8 @@ def bif_lines(space: Space, flat: Flat, tables: Sequence[Array]) -> Iterator[str
         yield "}"
 
 
-def _words(labels: Iterable[Any], integers: bool) -> list[str]:
+def respelled(labels: Iterable[Any], integers: bool) -> list[str]:
+    """Distinct words that every tool takes."""
     found: dict[str, None] = {}
     for k, label in enumerate(labels):
         word = "_".join(map(str, label)) if isinstance(label, tuple) else str(label)

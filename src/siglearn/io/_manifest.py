@@ -37,7 +37,7 @@ def encode(value: Any, arrays: dict[str, Array], where: str) -> Any:
         return value
     if isinstance(value, complex):
         return {"complex": str(value)}
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple | list | range):
         items = [encode(item, arrays, f"{where}.{i}") for i, item in enumerate(value)]
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):

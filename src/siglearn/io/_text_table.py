@@ -57,6 +57,7 @@ class TextTable(Table):
         if not self._head:
             any(record and record[1] for record in self._records)  # a bad quote is raised here
             raise InputError(f"{source} has no rows of data, or none near its start.")
+        self._header = ""
         self._start = self._find_columns(form.header)
 
     def _find_columns(self, header: bool | None) -> int:
@@ -90,6 +91,8 @@ class TextTable(Table):
                 f"{self.source}: row {number} was taken as the header, though it holds numbers. "
                 "If it is data, pass --no-header."
             )
+        if header is None and not any(map(is_value, first)):
+            self._header = CELL.join(self._head[top][1])
         # numpy.savetxt puts "# " before a header, which between spaces is a cell of its own.
         first = first[1:] if first[0] == "#" and len(first) > usual else first
         first[0] = first[0].removeprefix("# ")
@@ -121,6 +124,12 @@ class TextTable(Table):
                         n_blank, first_blank = n_blank + 1, first_blank or item[0]
                         continue
                     n_inside = n_blank
+                    if item[1] == self._header:  # among labels it would pass for more of them
+                        raise InputError(
+                            f"{self.source}, row {item[0]} repeats the header, "
+                            f"{listing(self.names, 3)}. If it is data, pass --header; or else "
+                            f"--skip-rows {item[0]}-{item[0]}."
+                        )
                     batch.append(item if item[1].count(CELL) == gaps else self._trim(*item))
                 if len(batch) >= size or (batch and item is None and self._live):
                     yield batch

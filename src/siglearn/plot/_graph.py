@@ -12,7 +12,6 @@ from matplotlib.path import Path
 from scipy.optimize import isotonic_regression
 from scipy.sparse.csgraph import shortest_path
 
-from siglearn.core.messages import shorten
 from siglearn.core.typing import Array
 from siglearn.plot._figures import COLORS, literal
 
@@ -27,6 +26,10 @@ class Box(NamedTuple):
     before: Mapping[str, float] | None
     after: Mapping[str, float] | None
     mark: str | None
+
+    def n_more(self) -> int:
+        """The states that are not drawn."""
+        return max(len(self.after or self.before or {}) - _STATES, 0)
 
     def states(self) -> list[str]:
         """The likeliest few, in their order."""
@@ -45,7 +48,7 @@ def belief_graph(boxes: Sequence[Box], edges: Sequence[tuple[int, int]], directe
         layers += between
     widths = np.where(np.arange(len(layers)) < n, _WIDTH + 0.2, 0.12)
     x = _spread(np.array(layers), widths, [pair for route in routes for pair in pairwise(route)])
-    heights = [_ROW * (1.5 + len(box.states())) for box in boxes]
+    heights = [_ROW * (1.5 + len(box.states()) + bool(box.n_more())) for box in boxes]
     tall = np.zeros(max(layers) + 1)
     np.maximum.at(tall, layers[:n], heights)
     tops = _GAP + np.cumsum([0, *tall]) + _GAP * np.arange(len(tall) + 1)
@@ -109,15 +112,23 @@ def _draw(ax: Axes, box: Box, left: float, top: float, height: float) -> None:
     color = COLORS[1 if box.mark else 0]
     frame = {"facecolor": "white", "edgecolor": color if box.mark else "0.3", "linewidth": 0.9}
     ax.add_patch(Rectangle((left, top), _WIDTH, height, **frame))  # type: ignore[arg-type]
-    title = literal(shorten(box.name, 13) + f" ({box.mark})" if box.mark else shorten(box.name, 19))
+    title = literal(_ends(box.name, 13) + f" ({box.mark})" if box.mark else _ends(box.name, 19))
     middle = left + _WIDTH / 2, top + 0.7 * _ROW
     ax.text(*middle, title, size=7.5, weight="bold", ha="center", va="center")
     for k, state in enumerate(box.states()):
         y, start, full = top + _ROW * (1.8 + k), left + 0.68, 0.6
-        ax.text(start - 0.04, y, literal(shorten(state, 10)), size=6.5, ha="right", va="center")
+        ax.text(start - 0.04, y, literal(_ends(state, 10)), size=6.5, ha="right", va="center")
         for chances, shift, shade in (box.before, -0.06, "0.72"), (box.after, 0, color):
             if chances:
                 bar = Rectangle((start, y + shift), full * chances[state], 0.06, color=shade, lw=0)
                 ax.add_patch(bar)
-        shown = (box.after or box.before or {})[state]
-        ax.text(left + _WIDTH - 0.04, y, f"{shown:.2f}", size=6.5, ha="right", va="center")
+        shown = f"{box.after[state]:.2f}" if box.after else ""
+        ax.text(left + _WIDTH - 0.04, y, shown, size=6.5, ha="right", va="center")
+    if n_more := box.n_more():
+        y = top + height - 0.7 * _ROW
+        ax.text(left + _WIDTH / 2, y, f"and {n_more:,} more", size=6.5, ha="center", va="center")
+
+
+def _ends(text: str, limit: int) -> str:
+    """Labels that start alike tend to end differently."""
+    return text if len(text) <= limit else f"{text[: limit // 2 - 1]}…{text[-(limit // 2) :]}"

@@ -30,14 +30,14 @@ class Cases:
         self._columns: dict[int, str] = {}
         others = []
         for name in all_columns(table):
-            if (v := None if name in table.unnamed else words.match(name)) is None:
+            if (v := None if name in [*table.unnamed, *self._kept] else words.match(name)) is None:
                 others += [name] * (name not in self._kept)
             elif self._columns.setdefault(v, name) != name:
                 raise InputError(f"{table.source} has two columns for {words.words[v]!r}.")
             elif v in question.evidence:
                 raise InputError(f"{words.words[v]!r} is both a column and evidence. Drop one.")
         self._check_others(others)
-        self._kept = [name for name in self._kept + others if name not in self._columns.values()]
+        self._kept += others
         space = words.space
         self.wanted = list(range(len(space.names))) if question.wanted is None else question.wanted
         self._states = np.concatenate([np.arange(*space.starts[v : v + 2]) for v in self.wanted])
@@ -48,7 +48,7 @@ class Cases:
         """A slip in a column's name would lose its evidence."""
         source, words = self._table.source, self._question.vocabulary.words
         free = {fold(word): word for v, word in enumerate(words) if v not in self._columns}
-        for name in others:
+        for name in (name for name in others if not name.startswith(("P(", "MAP("))):
             if close := difflib.get_close_matches(fold(name), free, 1, 0.75):
                 raise InputError(
                     f"{source} has a column {name!r}, which is no variable. Did you mean "
@@ -66,26 +66,26 @@ class Cases:
         """Answer all the rows."""
         question, names = self._question, list(self._columns.values())
         words, size = question.vocabulary, max(_BATCH_VALUES // len(self._states), 1)
-        shown = [v for v in self._columns if not (question.explains and v in self.wanted)]
-        header = [*self._kept, *(words.words[v] for v in shown), "log_evidence"]
+        header = [*(words.words[v] for v in self._columns), "log_evidence"]
         if question.explains:
-            header += ["log_probability", *(words.words[v] for v in self.wanted)]
+            header += ["log_probability", *(f"MAP({words.words[v]})" for v in self.wanted)]
         else:
             states = words.space.states
             header += [f"P({words.words[v]}={state})" for v in self.wanted for state in states[v]]
-        for whole in self._table.chunks(names, [*names, *self._kept]):
+        kept = [name for name in self._kept if name not in header]  # earlier answers give way
+        for whole in self._table.chunks(names, [*names, *kept]):
             for start in range(0, len(whole), size):
                 chunk = whole.part(slice(start, start + size))
                 codes = {v: words.codes(v, chunk, name) for v, name in self._columns.items()}
                 figures = self._answers(solver, chunk, codes)
-                cells: list[Any] = [chunk.verbatim[name] for name in self._kept]
-                cells += [self._labels(v, codes[v]) for v in shown]
+                cells: list[Any] = [chunk.verbatim[name] for name in kept]
+                cells += map(self._labels, codes, codes.values())
                 if question.explains:
                     cells += [*figures[:2], *map(self._labels, self.wanted, figures[2:])]
                 else:
                     cells += list(figures)
                 if not self.n_rows:
-                    write_rows(file, ([name] for name in header))
+                    write_rows(file, ([name] for name in kept + header))
                 write_rows(file, cells)
                 self.n_rows += len(chunk)
                 progress("Answering", self._table.done)

@@ -74,7 +74,8 @@ def fit(
     model : str or estimator
         A name from `models`, in any letter case; or such a model, which is cloned.
     table, output : path
-        The table, or ``"-"`` for standard input; and the model file to write.
+        The table, or ``"-"`` for standard input; and the model file to write. That of a network
+        may also be a ``.bif`` or ``.uai`` file.
     target : str or None
         None is the last column, if the model needs one.
     columns : sequence of str, or None

@@ -13,19 +13,16 @@ from siglearn.core.messages import listing, shorten
 from siglearn.core.parameters import check_flag
 from siglearn.core.progress import Progress
 from siglearn.core.typing import Array, FilePath
-from siglearn.graphical._dag import check_dag
 from siglearn.graphical._network import BayesianNetwork
-from siglearn.graphical._rows import FEW_VALUES
-from siglearn.io._cells import fold_label, is_plain_number
 from siglearn.io._model_file import save
-from siglearn.io._read_table import all_columns
-from siglearn.io._table import Chunk, Table
-from siglearn.tasks._columns import Offer, choose_inputs, distinct_labels
+from siglearn.io._table import Table
 from siglearn.tasks._fit_result import FitResult
 from siglearn.tasks._models import plain
+from siglearn.tasks._network_columns import read_variables
 from siglearn.tasks._network_table import as_word
 from siglearn.tasks._notes import warnings_as_notes
 from siglearn.tasks._scores import LOG_DENSITY
+from siglearn.tasks._solver import network_suffix
 from siglearn.tasks._training import split_rows
 
 DEFAULTS = {"alpha": 1.0, "prior": "bdeu", "n_bins": 4}
@@ -61,7 +58,7 @@ class NetworkJob:
         categories: Sequence[str],
         progress: Progress,
     ) -> None:
-        self._variables = _read_variables(network, table, columns, categories, progress)
+        self._variables = read_variables(network, table, columns, categories, progress)
         self._network, self._notes, self._progress = network, table.notes, progress
         self._fields: dict[str, Any] = {"table": table.source}
 
@@ -96,72 +93,18 @@ class NetworkJob:
         """Write the model and any report, which are to become ``output`` and ``report``."""
         files = {"output": str(output), "report": None if report is None else str(report)}
         result = _describe(self._network, self._variables, self._notes, **self._fields | files)
-        save(self._network, model_file)
+        if (suffix := network_suffix(output)) in (".bif", ".uai"):
+            named = model_file.with_name(model_file.name + Path(output).suffix)  # it may be gzipped
+            (self._network.to_bif if suffix == ".bif" else self._network.to_uai)(named)
+            named.replace(model_file)
+        else:
+            save(self._network, model_file)
         if report_file is not None:
             from siglearn.tasks._network_report import render_network_fit  # Matplotlib is slow
 
             with warnings_as_notes(result.notes):
                 report_file.write_text(render_network_fit(result, self._network), "utf-8")
         return result
-
-
-def _read_variables(
-    network: BayesianNetwork,
-    table: Table,
-    columns: Sequence[str] | None,
-    categories: Sequence[str],
-    progress: Progress,
-) -> dict[Any, Array]:
-    """A column of labels or numbers for each variable, with None or NaN for a gap."""
-    known = check_dag(network.parents, states=network.states, tables=network.tables).names
-    labelled = set(map(table.find, categories))
-    if network.parents or network.tables:
-        if columns is not None:
-            raise InputError("The network's parents name its columns. Drop --columns.")
-        hidden = [v for v in network.states or () if table.match(as_word(v)) is None]
-        table.notes += [f"{v!r} has no column, and so is hidden." for v in hidden]
-        names = {table.find(as_word(v)): v for v in known if v not in hidden}
-    else:
-        wanted = all_columns(table) if columns is None else map(table.find, columns)
-        names = {name: name for name in wanted} | {table.find(as_word(v)): v for v in known}
-    chosen = columns is not None or bool(network.parents or network.tables)
-    chunk, found = table.read(list(names), progress, list(names)), {}
-    for name, variable in names.items():
-        labels, note = distinct_labels(chunk, name, name in labelled)
-        # Few values are states whatever they look like, such as <5 or 5-12.
-        few = 1 < len(labels) <= min(FEW_VALUES, len(chunk) - 1) and name not in table.unnamed
-        if few or variable in (network.states or ()):
-            table.notes += filter(None, [note])
-        else:
-            inputs, many = choose_inputs(table, chunk, Offer([name], chosen, labelled), False)
-            if not inputs:
-                continue
-            if name not in many:
-                found[variable] = chunk.numbers(
-                    name, "If it holds labels, list it in --categories."
-                )
-                continue
-        found[variable] = _states(chunk, name, labels, name in labelled, table.notes)
-    if not found:
-        raise InputError(f"{table.source} has no column to learn from. Name some with --columns.")
-    return found
-
-
-def _states(chunk: Chunk, name: str, labels: list[str], exact: bool, notes: list[str]) -> Array:
-    words = [label for label in labels if not is_plain_number(label)]
-    if not (words or exact):
-        return chunk.numbers(name)
-    cells = chunk.labels(name).tolist()
-    usual: dict[str, str | None] = {fold_label(label): label for label in labels}
-    spelled = {
-        cell: (cell or None) if exact else usual.get(fold_label(cell)) for cell in set(cells)
-    }
-    if "?" in labels and not exact:
-        notes.append(f"In the column {name!r}, '?' is a gap. To keep it, name it in --categories.")
-        spelled["?"] = None
-    elif len(words) == 1 < len(labels) - 1 and not exact:
-        notes.append(f"Among the numbers of the column {name!r}, {words[0]!r} became a state too.")
-    return np.array([spelled[cell] for cell in cells], object)
 
 
 def _gaps(column: Array) -> Array:

@@ -34,6 +34,7 @@ def infer(
     do: Settings = (),
     most_probable: bool = False,
     evidence_file: FilePath | None = None,
+    dialect: str | None = None,
     cases: FilePath | None = None,
     output: FilePath = "-",
     keep: Sequence[str] = (),
@@ -59,12 +60,14 @@ def infer(
         Find their most probable joint state too, as ``--map`` does.
     evidence_file : path or None
         More evidence, in the UAI format.
+    dialect : {"standard", "agrum", None}
+        Of a UAI file; see `siglearn.graphical.read_uai`.
     cases : path or None
         A table with a column for some variables. Each row is further evidence, and gets an answer.
     output : path
         The CSV file for those answers, or ``"-"`` for standard output.
     keep : sequence of str
-        Columns of the cases that are only to be copied, though their names are like a variable's.
+        Columns of the cases that are only to be copied, even if they are variables.
     allow_impossible : bool
         Give an impossible case empty answers. Otherwise it is an error.
     method : str
@@ -104,7 +107,7 @@ def infer(
     with ExitStack() as stack:
         report_file = None if report is None else stack.enter_context(atomic_output(report))
         stack.enter_context(warnings_as_notes(notes))
-        model = before = open_network(network)
+        model = before = open_network(network, dialect)
         try:
             words = Vocabulary(model._compile().space)
         except NotFittedError as error:
@@ -126,6 +129,7 @@ def infer(
             values, fields = _one(solver, question)
         else:
             file = stack.enter_context(csv_output(output))
+            form = form._replace(header=form.header is not False)  # only names can tell the columns
             table = stack.enter_context(open_table(cases, form, live=cases == "-"))
             rows = Cases(question, table, as_names(keep), allow_impossible)
             rows.write(solver, file, progress)
@@ -142,7 +146,7 @@ def infer(
             methods=list(solver.used),
             evidence=words.spelled(question.evidence),
             do=words.spelled(forced),
-            posteriors=words.tabled(values, wanted),
+            posteriors=words.tabled(values, wanted) if values.any() else {},
             notes=notes,
             **fields,
         )
@@ -151,7 +155,11 @@ def infer(
 
             progress("Drawing the report", 0)
             prior = Solver(before, method, parameters or {}, random_state, notes)
-            report_file.write_text(render_infer(result, model, question, prior), "utf-8")
+            after = result.posteriors
+            if wanted is not None and cases is None:
+                whole = Question(words, question.evidence, None, False)
+                after = words.tabled(_one(solver, whole)[0])
+            report_file.write_text(render_infer(result, model, words, prior, after), "utf-8")
     return result
 
 

@@ -8,7 +8,7 @@ from siglearn.graphical._model import DiscreteModel, shared_pairs
 from siglearn.graphical._network import BayesianNetwork
 from siglearn.plot._graph import Box, belief_graph
 from siglearn.tasks._fit_result import FitResult
-from siglearn.tasks._infer_result import InferResult, Question
+from siglearn.tasks._infer_result import InferResult
 from siglearn.tasks._network_table import Vocabulary
 from siglearn.tasks._report import Section, render_page
 from siglearn.tasks._solver import Solver
@@ -19,10 +19,10 @@ _DRAWN, _LISTED = 40, 2000
 
 
 def render_infer(
-    result: InferResult, model: DiscreteModel, question: Question, prior: Solver
+    result: InferResult, model: DiscreteModel, words: Vocabulary, prior: Solver, posteriors: Chances
 ) -> str:
     """Draw the graph with each variable's prior and posterior, and list them."""
-    words, after = question.vocabulary, dict(result.posteriors)
+    after = dict(posteriors)
     before = words.tabled(prior.ask(lambda engine: engine.query())._values)
     marks = dict.fromkeys(result.evidence, "seen") | dict.fromkeys(result.do, "set")
     for name, state in (result.evidence | result.do).items():

@@ -33,6 +33,7 @@ class Vocabulary:
 
     def __init__(self, space: Space) -> None:
         self.space, self.words = space, list(map(as_word, space.names))
+        self._has_equals = any("=" in word for word in self.words)
         self._alike: dict[str, list[int]] = {}
         for v, word in enumerate(self.words):
             self._alike.setdefault(fold(word), []).append(v)
@@ -54,6 +55,9 @@ class Vocabulary:
         """The numbers of some variables and of their states."""
         found: dict[int, int] = {}
         for word, value in pairs:
+            while self.match(word) is None and "=" in str(value)[1:] and self._has_equals:
+                part, _, value = value.partition("=")
+                word = f"{word}={part}"
             state = self.space.state(v := self.find(word), value)
             if found.setdefault(v, state) != state:
                 raise InputError(f"{self.words[v]!r} is given two different states.")

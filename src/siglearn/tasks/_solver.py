@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,15 +28,24 @@ EXACT = "junction-tree", "elimination"
 _AUTOMATIC = *EXACT, "belief-propagation", "likelihood-weighting"
 
 
-def open_network(path: FilePath) -> DiscreteModel:
+def network_suffix(path: FilePath) -> str:
+    """What a file's name ends in, before any ``.gz``."""
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
+def open_network(path: FilePath, dialect: str | None) -> DiscreteModel:
     """Read a BIF, UAI or model file, as its name says."""
-    suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
+    suffix = network_suffix(path)
     if suffix not in (".bif", ".uai", ".npz"):
         raise InputError(
             f"Cannot read {path}: a network's name must end in .bif or .uai, perhaps with .gz, or "
             "in .npz. To learn one from a table, run siglearn fit BayesianNetwork."
         )
-    model = {".bif": graphical.read_bif, ".uai": graphical.read_uai, ".npz": load}[suffix](path)
+    if dialect is not None and suffix != ".uai":
+        raise InputError("--dialect is for UAI files.")
+    read_uai = partial(graphical.read_uai, dialect=dialect)
+    readers: dict[str, Any] = {".bif": graphical.read_bif, ".uai": read_uai, ".npz": load}
+    model = readers[suffix](path)
     if not isinstance(model, DiscreteModel):
         raise InputError(
             f"{path} holds a {type(getattr(model, 'model', model)).__name__}, and infer takes a "
