@@ -2,7 +2,6 @@
 
 import itertools
 import tempfile
-import time
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -190,11 +189,11 @@ def approximations() -> Iterator[Row]:
             except InputError:  # it takes only some models
                 continue
             with warnings.catch_warnings(action="ignore"):
-                start, found = time.process_time(), engine.query(case)
+                found = engine.query(case)
             if not found.bounds[0] <= truth.log_partition <= found.bounds[1]:
                 raise DisagreementError(f"{name}: the bounds of {label} miss the truth.")
             error = abs(found.to_array() - truth.to_array()).max(axis=1).mean()
             totals = found.bounds if label == "VariationalBound" else [found.log_partition]
             gaps = [f"{total - truth.log_partition:+.2f}" for total in totals if total is not None]
             result = "; ".join([f"{error:.3f}", *gaps, *["warns"] * (not found.converged)])
-            yield Row(f"{label}, {name}", f"{time.process_time() - start:.2f} s", result=result)
+            yield Row(f"{label}, {name}", result)
