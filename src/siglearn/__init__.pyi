@@ -8,6 +8,7 @@ from . import hmm as hmm
 from . import io as io
 from . import kernel_machines as kernel_machines
 from . import kernels as kernels
+from . import latent as latent
 from . import linear as linear
 from . import mixture as mixture
 from . import operators as operators

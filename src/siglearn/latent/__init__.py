@@ -1,0 +1,5 @@
+"""Latent variables: subspaces, sources, factors, dictionaries and embeddings."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
