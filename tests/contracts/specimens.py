@@ -40,6 +40,7 @@ from siglearn.stats._conjugate import ConjugateFamily, UnivariateFamily
 from tests.bayes import variants as bayesian
 from tests.classify import variants as classifiers
 from tests.graphical import variants as graphs
+from tests.latent import variants as latent
 from tests.mixture import cluster_variants as clusterers
 from tests.mixture import variants as mixtures
 from tests.networks import PATH
@@ -160,7 +161,7 @@ VARIANTS = {
         {"form": "lattice"},
     ],
 }
-PACKAGES = bayesian, classifiers, clusterers, graphs, mixtures, samplers, trees
+PACKAGES = bayesian, classifiers, clusterers, graphs, latent, mixtures, samplers, trees
 for package in PACKAGES:
     VARIANTS |= package.VARIANTS
 
@@ -246,6 +247,8 @@ def has_units(model):
         return True  # a stream cannot look ahead to set the kernel's width
     if package_of(model) == "bayes":
         return bayesian.has_units(model)
+    if package_of(model) == "latent":
+        return latent.has_units(model)
     if isinstance(model, KernelModel):
         # A kernel's width follows the data, and a quadratic penalty scales as the loss does.
         absolute = isinstance(model, SparseAdditiveRegressor) and p["alpha"] != "auto"
@@ -264,6 +267,8 @@ def takes_complex(model):
     """Whether the mathematics allows it."""
     if package_of(model) == "bayes":
         return bayesian.takes_complex(model)
+    if package_of(model) == "latent":
+        return latent.takes_complex(model)
     return type(model).__name__ in ("GaussianClassifier", "KMeans", "KNeighborsClassifier") or (
         not isinstance(model, ConjugateFamily | HMMClassifier | LinearChainCRF)
         and package_of(model) not in ("classify", "graphical", "mixture", "sampling", "trees")
@@ -273,12 +278,16 @@ def takes_complex(model):
 
 def takes_complex_targets(model):
     """Some models of complex rows predict labels or real numbers, or have no target."""
+    if package_of(model) == "latent":
+        return latent.turns_with_data(model)
     real = isinstance(model, SVR | SparseAdditiveRegressor) or answers_without_units(model)
     return takes_complex(model) and not real
 
 
 def answers_without_units(model):
     """Whether its answers are scores of classes, or a kernel's features."""
+    if package_of(model) == "latent":
+        return latent.answers_without_units(model)
     if is_classifier(model) or type(model).__name__ == "KMeans":
         return True
     return isinstance(model, KernelModel) and not is_regressor(model)
@@ -308,6 +317,8 @@ def arguments(model, start=0, stop=300, dtype=float):
         X = (2 + 2 * X).round()
     if type(model).__name__ in ("BernoulliMixture", *graphs.DISCRETE):
         X = 1.0 * (X.real > 0) + 1j * X.imag if np.iscomplexobj(X) else 1.0 * (X > 0)
+    if package_of(model) == "latent":
+        X = latent.table_for(model, X)
     if type(model).__name__ == "BayesianUnmixing":  # light is not negative
         X = 1 + X
     if isinstance(model, BackgroundSubtractor):  # frames of three pixels, which flash now and then
@@ -337,6 +348,8 @@ def answer(model, X=None):
         return graphs.ANSWERS[type(model).__name__](model)
     if isinstance(model, BayesianChangePoint):
         return model.change_probs_
+    if type(model).__name__ == "FactorAnalysis":  # its density has units, and its factors none
+        return model.transform(X)
     if isinstance(model, Function):
         return (model.project if isinstance(model, ConvexSet) else model.prox)(X[:1])
     scores = ["decision_function"] if isinstance(model, KernelModel) else []

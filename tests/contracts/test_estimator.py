@@ -62,7 +62,9 @@ def unshrunk(model):
 LINEAR = [
     unshrunk(m)
     for m in TABULAR
-    if is_regressor(m) and m not in NONLINEAR and package_of(m) not in ("mixture", "trees")
+    if is_regressor(m)
+    and m not in NONLINEAR
+    and package_of(m) not in ("latent", "mixture", "trees")
 ]
 each_tabular = pytest.mark.parametrize("regressor", LINEAR, ids=repr)
 

@@ -152,18 +152,30 @@ def _cosines(kernel: Kernel, X: Array, m: int, rng: np.random.Generator) -> dict
     return {"centers": origin, "frequencies": frequencies, "phases": phases, "n_components": m}
 
 
+def choose_landmarks(
+    kernel: Kernel, X: Array, m: int, rng: np.random.Generator | None
+) -> tuple[Array, Array]:
+    """The places of up to m rows, and what turns κ(x, those rows) into features.
+
+    Without ``rng`` nothing is drawn: each is the row that those before it explain worst.
+    """
+    places = np.arange(len(X))
+    if rng is not None and len(X) > (n_candidates := max(_CANDIDATES, 4 * m)):
+        places = rng.choice(len(X), n_candidates, replace=False)
+    check_definite(kernel, X[places])
+    found = pivoted_cholesky(kernel, X[places], m, _EXPLAINED, rng)
+    if not len(found.pivots):
+        raise InputError(f"The kernel {kernel!r} is zero on every row, so it has no features.")
+    return places[found.pivots], found.projection()
+
+
 def _landmarks(
     kernel: Kernel, X: Array, given: Array | None, m: int, rng: np.random.Generator
 ) -> dict[str, Any]:
     if given is not None:
         X, m = given, len(given)
-    elif len(X) > (n_candidates := max(_CANDIDATES, 4 * m)):
-        X = X[rng.choice(len(X), n_candidates, replace=False)]
-    check_definite(kernel, X)
-    found = pivoted_cholesky(kernel, X, m, _EXPLAINED, rng if given is None else None)
-    if not (rank := len(found.pivots)):
-        raise InputError(f"The kernel {kernel!r} is zero on every row, so it has no features.")
-    return {"centers": X[found.pivots], "projection": found.projection(), "n_components": rank}
+    places, projection = choose_landmarks(kernel, X, m, rng if given is None else None)
+    return {"centers": X[places], "projection": projection, "n_components": len(places)}
 
 
 def _cluster_centers(X: Array, m: int, rng: np.random.Generator) -> Array:

@@ -168,7 +168,7 @@ def signed(vectors: Array) -> Array:
 
 
 def unit_of(values: Array) -> float:
-    """A power of two near the largest magnitude: dividing by it is exact, and keeps squares safe."""
+    """A power of two near the largest magnitude. It divides exactly, and keeps squares safe."""
     return float(2.0 ** np.frexp(np.nanmax(abs(values), initial=0.0))[1])
 
 

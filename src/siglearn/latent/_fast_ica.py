@@ -92,7 +92,7 @@ class FastICA(Separator):
     def _unmix(self, white: White, monitor: Monitor) -> Array:
         start = check_random_state(self.random_state).standard_normal((white.m, white.m))
         W = _orthonormal(start).astype(white.dtype)
-        pseudo = sum(x @ x.T for x in white.blocks) / white.n if W.dtype.kind == "c" else None
+        pseudo = white.pseudo_covariance() if W.dtype.kind == "c" else None
         step, smallest, n_stalled = 1.0, math.inf, 0
         while True:
             if pseudo is None:

@@ -146,7 +146,7 @@ class InfomaxICA(Online, Separator):
         if W.dtype.kind == "c":
             unit = W / np.linalg.norm(W, axis=1, keepdims=True)
             flat = unit[white.kurtosis(unit) < 0]
-            pseudo = sum(z @ z.T for _, z in white.sources(flat)) / white.n
+            pseudo = flat @ white.pseudo_covariance() @ flat.T
             if len(flat) and np.linalg.norm(pseudo, 2) > 0.5 + 3 * math.sqrt(white.m / white.n):
                 warnings.warn(_NOT_CIRCULAR, stacklevel=3)
         return W

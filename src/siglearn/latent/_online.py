@@ -52,7 +52,7 @@ class Online(Transformer):
         excused = np.isnan(rows) & self._takes_gaps
         bad = ~(np.isfinite(rows) | excused) & self._omits()
         check_values("X", np.where(bad | excused, 0, rows))
-        return rows, ~bad.any(axis=1)
+        return rows, np.asarray(~bad.any(axis=1))
 
     @staticmethod
     def _changed(name: str) -> InputError:

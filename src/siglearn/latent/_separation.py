@@ -44,6 +44,10 @@ class White:
         """Each block, and its sources."""
         return ((block, unmixing @ block) for block in self.blocks)
 
+    def pseudo_covariance(self) -> Array:
+        """E[xxᵀ], which is zero for circular complex samples."""
+        return np.asarray(sum(x @ x.T for x in self.blocks)) / self.n
+
     def kurtosis(self, unmixing: Array) -> Array:
         """E|z|⁴ − 2 − |E z²|² of sources of unit variance."""
         fourth, pseudo = np.zeros(self.m), np.zeros(self.m, self.dtype)

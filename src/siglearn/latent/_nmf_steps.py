@@ -1,0 +1,144 @@
+"""Steps that improve one factor of X ≈ W H, under a squared error or a β-divergence."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from siglearn.core.compiled import compiled
+from siglearn.core.typing import Array
+from siglearn.latent._regression import blocks_of, weighted_grams
+
+TINY = 1e-30  # beside data of size 1; a multiplicative step could never leave zero
+_CACHE = 2**14
+
+
+class Data(NamedTuple):
+    """A table with zeros in its gaps, and 1 where it is ``seen`` or None. It may be sparse."""
+
+    values: Any
+    seen: Array | None
+
+    def flipped(self, by_rows: bool) -> Self:
+        """The transpose, for the other factor; perhaps copied so that it is read ``by_rows``."""
+        if sparse.issparse(self.values):
+            return type(self)(self.values.T.tocsr(), None)
+        arrange = np.ascontiguousarray if by_rows else np.asarray
+        return type(self)(
+            arrange(self.values.T), None if self.seen is None else arrange(self.seen.T)
+        )
+
+    def take(self, rows: Any) -> Self:
+        """Some of its rows."""
+        return type(self)(self.values[rows], None if self.seen is None else self.seen[rows])
+
+
+def least_squares_step(data: Data, W: Array, H: Array, sweeps: int, tol: float) -> float:
+    """Coordinate descent on each row of W, in place. Returns ½‖X − WH‖² − ½‖X‖²."""
+    pulls = np.ascontiguousarray(data.values @ H.T)
+    if data.seen is None:
+        return _descend((H @ H.T)[None], pulls, W, sweeps, tol)
+    return sum(
+        _descend(weighted_grams(data.seen[own], H), pulls[own], W[own], sweeps, tol)
+        for own in blocks_of(len(W), len(H) ** 2)
+    )
+
+
+@compiled(reassoc=True)
+def _descend(grams: Array, pulls: Array, W: Array, sweeps: int, tol: float) -> float:
+    """A row stops once a sweep gains under ``tol`` of what its first one did."""
+    m, total = W.shape[1], 0.0
+    slack = np.empty(m)
+    for n in range(len(W)):
+        G, w, first = grams[min(n, len(grams) - 1)], W[n], 0.0
+        for j in range(m):
+            slack[j] = pulls[n, j]
+        for k in range(m):
+            if w[k] > 0:
+                for j in range(m):
+                    slack[j] -= w[k] * G[k, j]
+        for _ in range(sweeps):
+            gain = 0.0
+            for k in range(m):
+                if w[k] > 0 or slack[k] > 0:
+                    change = max(slack[k] / G[k, k], -w[k]) if G[k, k] > 0 else -w[k]
+                    w[k] += change
+                    gain += change * change * G[k, k]
+                    for j in range(m):
+                        slack[j] -= change * G[k, j]
+            first = max(first, gain)
+            if gain <= tol * first:
+                break
+        for k in range(m):
+            total -= w[k] * (pulls[n, k] + slack[k]) / 2
+    return total
+
+
+def multiplicative_step(data: Data, W: Array, H: Array, beta: float) -> Array:
+    """W after a step that cannot raise the divergence."""
+    if sparse.issparse(data.values):
+        ratios = data.values.copy()
+        if beta == 1:
+            ratios.data /= _at_entries(ratios.indptr, ratios.indices, W, H.T.copy())
+        up, down = ratios @ H.T, H.sum(axis=1) if beta == 1 else W @ (H @ H.T)
+    else:
+        up, down = np.empty_like(W), np.empty_like(W)
+        for own, (X, seen), fit in _fits(data, W, H):
+            if beta == 1:
+                up[own] = np.divide(X, fit, out=fit) @ H.T
+                down[own] = H.sum(axis=1) if seen is None else seen @ H.T
+            else:
+                weights = fit ** (beta - 1) if seen is None else seen * fit ** (beta - 1)
+                up[own], down[own] = (weights * X / fit) @ H.T, weights @ H.T
+    ratio = up / np.maximum(down, 1e-300)
+    return np.maximum(W * (ratio if beta >= 1 else ratio ** (1 / (2 - beta))), TINY)
+
+
+def divergences(data: Data, W: Array, H: Array, beta: float) -> Array:
+    """Of each row from its fit."""
+    if sparse.issparse(X := data.values):
+        fit, terms = _at_entries(X.indptr, X.indices, W, H.T.copy()), X.copy()
+        terms.data = _terms(X.data, fit, beta) - fit**beta / beta
+        whole = W @ H.sum(axis=1) if beta == 1 else np.einsum("ij,ij->i", W @ (H @ H.T), W) / 2
+        return np.maximum(terms.sum(axis=1) + whole, 0)
+    totals = np.empty(len(W))
+    for own, (X, seen), fit in _fits(data, W, H):
+        totals[own] = _terms(X if seen is None else np.where(seen, X, fit), fit, beta).sum(axis=1)
+    return np.maximum(totals, 0)
+
+
+def _fits(data: Data, W: Array, H: Array) -> Iterator[tuple[slice, Data, Array]]:
+    size = max(_CACHE // H.shape[1], 16)
+    for start in range(0, len(W), size):
+        own = slice(start, start + size)
+        fit = W[own] @ H
+        fit += TINY**2
+        yield own, data.take(own), fit
+
+
+def _terms(X: Array, fit: Array, beta: float) -> Array:
+    if beta == 2:
+        return (X - fit) ** 2 / 2
+    ratio = X / fit
+    if beta == 1:
+        ratio += 1e-300
+        terms = np.log(ratio, out=ratio)
+        terms -= 1
+        terms *= X
+        return np.add(terms, fit, out=terms)
+    if beta == 0:
+        return ratio - np.log(ratio) - 1
+    return fit**beta * (ratio**beta + beta - 1 - beta * ratio) / (beta * (beta - 1))
+
+
+@compiled(reassoc=True)
+def _at_entries(starts: Array, columns: Array, W: Array, Ht: Array) -> Array:
+    fit = np.empty(len(columns))
+    for n in range(len(W)):
+        for at in range(starts[n], starts[n + 1]):
+            value = 0.0
+            for k in range(W.shape[1]):
+                value += W[n, k] * Ht[columns[at], k]
+            fit[at] = max(value, TINY**2)
+    return fit
