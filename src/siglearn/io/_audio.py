@@ -44,6 +44,11 @@ class AudioFile:
     container: str
     sample_format: str
 
+    @property
+    def step(self) -> float:
+        """The distance between the levels of a sample, or 0 if they are not whole numbers."""
+        return 0.0 if (bits := _bits(self.sample_format)) is None else 2.0 ** (1 - bits)
+
     def gross_offsets(self) -> Array:
         """Each channel's mean where that is over a quarter of its deviation, and otherwise zero."""
         totals = np.zeros((2, self.n_channels))
@@ -84,6 +89,12 @@ class AudioFile:
         # The length in an MP3's header may be only an estimate.
         if done < self.n_frames * (0.98 if self.container == "MP3" else 1):
             raise _truncated(self.path)
+
+
+def is_audio(path: FilePath) -> bool:
+    """Whether a file's suffix is that of audio, even of a kind that cannot be read."""
+    suffix = Path(path).suffix[1:].upper()
+    return suffix in (*_WRITTEN, *_SUFFIXES, "AAC", "AIFC", "BWF", "M4A", "SND", "SPH", "WMA")
 
 
 def open_audio(path: FilePath) -> AudioFile:
@@ -177,12 +188,17 @@ def write_audio(
         ) from error
 
 
+def _bits(sample_format: str) -> int | None:
+    if sample_format in _FLOATS + _LOSSY:
+        return None
+    sized = re.fullmatch(r"(?:PCM|ALAC)_[SU]?(\d+)", sample_format)
+    return int(sized[1]) if sized else 16
+
+
 def _quantize(block: Array, sample_format: str) -> tuple[Array, int]:
     """Round to the file's levels and saturate. Left to libsndfile, some formats floor or wrap."""
-    if sample_format in _FLOATS + _LOSSY:
+    if (bits := _bits(sample_format)) is None:
         return block, 0
-    sized = re.fullmatch(r"(?:PCM|ALAC)_[SU]?(\d+)", sample_format)
-    bits = int(sized[1]) if sized else 16
     full_scale = 2.0 ** (bits - 1)
     levels = np.rint(block * full_scale)
     clipped = np.clip(levels, -full_scale, full_scale - 1)

@@ -4,7 +4,7 @@ import glob
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import duckdb
 import numpy as np
@@ -12,6 +12,9 @@ import numpy as np
 from siglearn.core.errors import InputError
 from siglearn.io._cells import Column, as_text, spell
 from siglearn.io._table import CHUNK_CELLS, Chunk, Table
+
+Layout: TypeAlias = Sequence[tuple[str, bool]]
+"""The columns of a copy of a table: each one's name, and whether it holds new numbers."""
 
 _NUMERIC = ("INT", "INTEGER", "FLOAT", "DOUBLE", "DECIMAL", "BOOLEAN")
 
@@ -27,6 +30,7 @@ class ParquetTable(Table):
         described = self._fetch(query)
         self.names = [name.strip() for name in described["column_name"]]
         self.unnamed = [name for name in self.names if name.startswith("__index_level_")]
+        self._stored_names = list(described["column_name"])
         self._types = [re.sub(r"\(.*\)", "", kind) for kind in described["column_type"]]
 
     def _chunks(self, names: Sequence[str], verbatim: Sequence[str]) -> Iterator[Chunk]:
@@ -62,7 +66,27 @@ class ParquetTable(Table):
                 self.source, 1 + np.arange(start, min(start + size, n_rows)), columns, written
             )
 
-    def _fetch(self, query: str, **values: int) -> dict[str, Any]:
+    def write_beside(self, numbers: Path, layout: Layout, target: Path) -> None:
+        """Write Parquet with columns of this file, and new ones from a CSV file of numbers."""
+        selected, n_new = [], 0
+        for name, is_new in layout:
+            j = self.names.index(name) if name in self.names else None
+            single = j is not None and self._types[j] == "FLOAT"
+            quoted = (name if j is None else self._stored_names[j]).replace('"', '""')
+            place = len(self.names) + n_new if is_new else self.names.index(name)
+            selected.append(f'#{place + 1}{"::float" * (is_new and single)} as "{quoted}"')
+            n_new += is_new
+        kinds = ", ".join(f"new{j}: 'double'" for j in range(n_new))
+        self._fetch(
+            f"copy (select {', '.join(selected)} from read_parquet($path, hive_partitioning = "
+            f"false) positional join read_csv($numbers, columns = {{{kinds}}}, header = false, "
+            "auto_detect = false, nullstr = 'NaN', hive_partitioning = false)) to $target "
+            "(format parquet, use_tmp_file false)",
+            numbers=glob.escape(str(numbers)),
+            target=str(target),
+        )
+
+    def _fetch(self, query: str, **values: int | str) -> dict[str, Any]:
         try:
             return self._connection.execute(query, {"path": self._path, **values}).fetchnumpy()
         except duckdb.Error as error:
@@ -76,7 +100,7 @@ class NumpyTable(Table):
     def __init__(self, path: Path) -> None:
         super().__init__(str(path))
         try:
-            self._array = array = np.lib.format.open_memmap(path, mode="r")
+            self.array = array = np.lib.format.open_memmap(path, mode="r")
         except ValueError as error:
             raise InputError(f"Cannot read {path} as a NumPy array of numbers: {error}") from None
         fields = array.dtype.names or ()
@@ -91,13 +115,13 @@ class NumpyTable(Table):
     def _chunks(self, names: Sequence[str], verbatim: Sequence[str]) -> Iterator[Chunk]:
         places = {name: j for j, name in enumerate(self.names)}
         size = max(CHUNK_CELLS // max(len(self.names), 1), 1)
-        for start in range(0, len(self._array), size):
-            block = np.asarray(self._array[start : start + size])
+        for start in range(0, len(self.array), size):
+            block = np.asarray(self.array[start : start + size])
             fields = block.dtype.names
             parts = [block[f] for f in fields] if fields else block.reshape(len(block), -1).T
             columns = {name: Column.from_array(parts[places[name]]) for name in names}
             written = {name: list(map(_text, parts[places[name]])) for name in verbatim}
-            self.done = (start + len(block)) / len(self._array)
+            self.done = (start + len(block)) / len(self.array)
             yield Chunk(self.source, start + 1 + np.arange(len(block)), columns, written)
 
 

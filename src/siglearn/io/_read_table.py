@@ -14,7 +14,8 @@ from siglearn.io._binary_tables import NumpyTable, ParquetTable
 from siglearn.io._table import Table, connect
 from siglearn.io._text_table import TextFormat, TextTable
 
-_PACKED = {".gz", ".ods", ".xls", ".xlsx", ".zip", ".npz", ".mat", ".wav"}
+PACKED = {".gz", ".ods", ".xls", ".xlsx", ".zip", ".npz", ".mat", ".wav"}
+PARQUET = (".parquet", ".pq")
 
 
 @contextmanager
@@ -26,14 +27,14 @@ def open_table(path: FilePath, form: TextFormat, *, live: bool = False) -> Itera
             file = stack.enter_context(open(0 if piped else path, "rb", 0, closefd=not piped))
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-        if suffix in _PACKED:
+        if suffix in PACKED:
             raise InputError(f"Cannot read {path}: save it as CSV, TSV, Parquet or .npy first.")
         table: Table
-        if suffix in (".npy", ".parquet", ".pq") and form != TextFormat():
+        if suffix in (".npy", *PARQUET) and form != TextFormat():
             raise InputError(f"{path} is not text, so it takes no options for reading text.")
         if suffix == ".npy":
             table = NumpyTable(Path(path))
-        elif suffix in (".parquet", ".pq"):
+        elif suffix in PARQUET:
             table = ParquetTable(Path(path), stack.enter_context(connect()))
         else:
             source = "standard input" if piped else str(path)

@@ -50,6 +50,15 @@ class Chunk:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """One chunk from several, whose columns are taken from them to save memory."""
+        first = parts[0]
+        columns = {n: Column.join([p.columns.pop(n) for p in parts]) for n in list(first.columns)}
+        cells = {n: [cell for p in parts for cell in p.verbatim[n]] for n in first.verbatim}
+        rows = np.concatenate([part.rows for part in parts])
+        return replace(first, rows=rows, columns=columns, verbatim=cells)
+
     def part(self, rows: slice | Array) -> Self:
         """Some of the rows, or all of them in another order."""
         columns = {
@@ -147,10 +156,7 @@ class Table(ABC):
         for part in self.chunks(names, verbatim):
             parts.append(part)
             progress("Reading", self.done)
-        columns = {name: Column.join([p.columns.pop(name) for p in parts]) for name in set(names)}
-        cells = {name: [cell for p in parts for cell in p.verbatim[name]] for name in verbatim}
-        rows = np.concatenate([part.rows for part in parts])
-        return replace(parts[0], rows=rows, columns=columns, verbatim=cells)
+        return Chunk.join(parts)
 
     def match(self, name: str) -> str | None:
         """The column of that name or, failing that, of that name in another case or spacing."""

@@ -35,7 +35,16 @@ class TextFormat(NamedTuple):
 
 
 class TextTable(Table):
-    """Delimited text. If it is ``live``, every chunk is just the rows that have arrived."""
+    """Delimited text. If it is ``live``, every chunk is just the rows that have arrived.
+
+    Attributes
+    ----------
+    separator, decimal : str
+    headings : list of str, or None
+        The header's cells, of which some may be empty. None if there is no header.
+    """
+
+    headings: list[str] | None = None
 
     def __init__(
         self, file: io.RawIOBase, source: str, form: TextFormat, connection: Any, live: bool
@@ -44,7 +53,7 @@ class TextTable(Table):
         skipped = _skipped_rows(form.skip_rows)
         self._totals = Totals() if all(skipped) else None  # --skip-rows 0 says that all is data
         self._file, self._connection, self._live = file, connection, live
-        self._decimal = check_choice("--decimal", form.decimal, (".", ","))
+        self.decimal = check_choice("--decimal", form.decimal, (".", ","))
         lines = read_lines(file, source, form.encoding, skipped)
         head = _take_head(lines, live)
         separator = _SEPARATOR_NAMES.get(form.separator or "", form.separator)
@@ -52,6 +61,7 @@ class TextTable(Table):
             separator = choose_separator(head, form.decimal)
         elif len(separator) != 1 or separator in '"\r\n':
             raise InputError(f"--separator must be one character or tab, but is {separator!r}.")
+        self.separator = separator
         self._records = split_records(itertools.chain(head, lines), source, separator)
         self._head = split_head(head, separator)
         if not self._head:
@@ -97,6 +107,7 @@ class TextTable(Table):
         first = first[1:] if first[0] == "#" and len(first) > usual else first
         first[0] = first[0].removeprefix("# ")
         first += [""] * (min(len(self._head[top][1]), usual) - len(first))
+        self.headings = first
         self.unnamed = [f"column{j}" for j, name in enumerate(first) if not name]
         self.unnamed += [name for name in first if re.fullmatch(r"Unnamed: [0-9.]+", name)]
         self.names = [name or f"column{j}" for j, name in enumerate(first)]
@@ -153,7 +164,7 @@ class TextTable(Table):
         fixes = [f"if it is not data, pass --skip-rows {number}-{number}"]
         if len(cells) > width and number < self._start + 30:
             fixes.append(f"if it is the header, --skip-rows {number - 1}")
-        if len(cells) > width and self._decimal == ".":
+        if len(cells) > width and self.decimal == ".":
             fixes.append("if commas mark decimals, --decimal ','")
         raise InputError(
             f"{self.source}, row {number} has {len(cells)} cell(s), but the rows above have "
@@ -166,14 +177,14 @@ class TextTable(Table):
         rows, records = zip(*batch, strict=True)
         text, width = CELL.join(records), len(self.names)
         plain = text.replace("_", "?")  # DuckDB would read 1_2 as twelve
-        if self._decimal == ",":  # a point must then not pass for the decimal mark
+        if self.decimal == ",":  # a point must then not pass for the decimal mark
             plain = plain.replace(".", "?").replace(",", ".")
         found = self._connection.execute(_CAST, {"cells": plain})
         numbers = np.ma.filled(found.fetchnumpy()["n"], np.nan).reshape(-1, width).T
         unread: Any = np.isnan(numbers).any(axis=1)
         cells = text.split(CELL) if verbatim or unread.any() else []
         columns = {
-            name: Column.from_text(numbers[j], cells[j::width], self._decimal)
+            name: Column.from_text(numbers[j], cells[j::width], self.decimal)
             if unread[j]
             else Column(numbers[j].copy())
             for name, j in places.items()

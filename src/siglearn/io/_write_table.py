@@ -22,10 +22,13 @@ def csv_output(path: FilePath) -> Iterator[TextIO]:
         yield f
 
 
-def write_rows(file: TextIO, columns: Iterable[Array | Sequence[str]]) -> None:
+def write_rows(
+    file: TextIO, columns: Iterable[Array | Sequence[str]], separator: str = ","
+) -> None:
     """Write columns of numbers or of text in one piece, and flush them. NaN is an empty cell."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(zip(*map(_cells, columns), strict=True))
+    writer = csv.writer(text, delimiter=separator, lineterminator="\n")
+    writer.writerows(zip(*map(_cells, columns), strict=True))
     file.write(text.getvalue())
     file.flush()
 

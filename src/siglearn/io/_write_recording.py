@@ -1,0 +1,129 @@
+"""Writing a recording again, in its kind of file, with new numbers in some of its columns."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import TextIO, TypeAlias
+
+import numpy as np
+
+from siglearn.core.errors import InputError
+from siglearn.core.output import atomic_output
+from siglearn.core.typing import Array, FilePath
+from siglearn.io._audio import is_audio, output_format, write_audio
+from siglearn.io._binary_tables import Layout, NumpyTable, ParquetTable
+from siglearn.io._cells import spell
+from siglearn.io._read_table import PACKED, PARQUET
+from siglearn.io._recording import AudioTable
+from siglearn.io._table import Chunk, Table
+from siglearn.io._text_table import TextTable
+from siglearn.io._write_table import csv_output, write_rows
+
+Pass: TypeAlias = Callable[[list[str]], Iterable[tuple[Chunk, Array]]]
+"""Given the columns to read as they are written, yields each chunk and its new columns' numbers."""
+
+Writer: TypeAlias = Callable[[Table, Layout, Pass], list[str]]
+"""Writes the whole file, and returns what the user should know about it."""
+
+
+def open_writer(stack: ExitStack, output: FilePath, like: Table) -> Writer:
+    """Check that the output's suffix suits the recording. It appears when ``stack`` is closed."""
+    suffix = Path(output).suffix.lower()
+    write: Callable[..., list[str]]
+    if isinstance(like, AudioTable):
+        write = partial(_write_audio, output_format(output, like.audio))
+    elif suffix == ".npy" and isinstance(like, NumpyTable):
+        write = _write_numpy
+    elif suffix in PARQUET and isinstance(like, ParquetTable):
+        write = _write_parquet
+    elif suffix in (".npy", *PARQUET, *PACKED) or is_audio(output):
+        own = Path(like.source).suffix.lower()
+        choices = " or ".join(dict.fromkeys([own or ".csv", ".csv"]))
+        raise InputError(f"Cannot write {like.source} as {output}. End the output in {choices}.")
+    else:
+        return partial(_write_text, stack.enter_context(csv_output(output)), suffix)
+    return partial(write, stack.enter_context(atomic_output(output)))
+
+
+def _write_audio(
+    form: tuple[str, str],
+    path: Path,
+    table: AudioTable,
+    layout: Layout,
+    read: Pass,
+) -> list[str]:
+    n_saturated, before = 0, table.audio.sample_format
+    with write_audio(path, table.audio.sample_rate, len(layout), *form) as write:
+        for chunk, numbers in read([]):
+            new = iter(numbers.T)
+            columns = [next(new) if is_new else chunk.numbers(name) for name, is_new in layout]
+            n_saturated += write(np.column_stack(columns))
+    changed = f"The output's container cannot hold {before}: it is {form[1]}."
+    saturated = f"{n_saturated:,} output sample(s) were beyond full scale, and were saturated."
+    return [changed] * (form[1] != before) + [saturated] * bool(n_saturated)
+
+
+def _write_text(file: TextIO, suffix: str, table: Table, layout: Layout, read: Pass) -> list[str]:
+    separator, decimal, header = ",", ".", [name for name, _ in layout]
+    if isinstance(table, TextTable):
+        decimal = table.decimal
+        if suffix != ".csv" or suffix == Path(table.source).suffix.lower():
+            separator = table.separator
+        if table.headings is not None:
+            written = dict(zip(table.names, table.headings, strict=True))
+            header = [written.get(name, name) for name in header]
+        elif header == table.names:
+            header = []
+    separator = "\t" if suffix == ".tsv" else separator
+    write_rows(file, [[name] for name in header], separator)
+    for chunk, numbers in read([name for name, is_new in layout if not is_new]):
+        new = (_spelt(column, decimal) for column in numbers.T)
+        cells = [next(new) if is_new else chunk.verbatim[name] for name, is_new in layout]
+        write_rows(file, cells, separator)
+    return []
+
+
+def _spelt(numbers: Array, decimal: str = ".") -> Array | Sequence[str]:
+    """A gap is NaN, since a row of empty cells would be read as no row at all."""
+    if decimal == "." and not np.isnan(numbers).any():
+        return numbers
+    return [spell(number).replace(".", decimal) or "NaN" for number in numbers.tolist()]
+
+
+def _write_numpy(path: Path, table: NumpyTable, layout: Layout, read: Pass) -> list[str]:
+    old, fields = table.array, table.array.dtype.names
+    columns = dict(zip(table.names, [old[f] for f in fields] if fields else old.T, strict=True))
+    kinds = {name: column.dtype for name, column in columns.items()}
+    kinds |= {
+        name: kind if (kind := kinds.get(name, old.dtype)).kind == "f" else np.dtype(float)
+        for name, is_new in layout
+        if is_new
+    }
+    common = None if fields else np.result_type(*(kinds[name] for name, _ in layout))
+    record = np.dtype([(name, kinds[name] if fields else common) for name, _ in layout])
+    header = {
+        "descr": np.lib.format.dtype_to_descr(record if common is None else common),
+        "fortran_order": False,
+        "shape": (len(old),) if fields else (len(old), len(layout)),
+    }
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_2_0(file, header)
+        for chunk, numbers in read([]):
+            block, new = np.empty(len(chunk), record), iter(numbers.T)
+            for name, is_new in layout:
+                block[name] = next(new) if is_new else columns[name][chunk.rows - 1]
+            file.write(block.tobytes())
+    return []
+
+
+def _write_parquet(path: Path, table: ParquetTable, layout: Layout, read: Pass) -> list[str]:
+    # DuckDB cannot append to Parquet, but it can stream a join of two files into it.
+    with tempfile.TemporaryDirectory(prefix=".siglearn-", dir=path.parent) as folder:
+        held = Path(folder, "numbers.csv")
+        with held.open("w", encoding="utf-8", newline="") as file:
+            for _, numbers in read([]):
+                write_rows(file, map(_spelt, numbers.T))
+        table.write_beside(held, layout, path)
+    return []
