@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from siglearn import __version__, tasks
-from siglearn.cli import _compare, _infer, _restore, _tables, _track
+from siglearn.cli import _compare, _infer, _restore, _separate, _tables, _track
 from siglearn.cli._settings import parse_settings
 from siglearn.cli._terminal import Json, Report, Settings, progress_bar, say, show
 from siglearn.core.errors import InputError
@@ -95,6 +95,7 @@ for _command in (
     _compare.compare,
     _track.track,
     _restore.restore,
+    _separate.separate,
     _infer.infer,
     _tables.models,
 ):

@@ -6,5 +6,6 @@ from ._fit import fit as fit
 from ._infer import infer as infer
 from ._models import models as models
 from ._restore import restore as restore
+from ._separate import separate as separate
 from ._table_model import TableModel as TableModel
 from ._track import track as track
