@@ -121,7 +121,9 @@ def test_units_do_not_matter(unitless, unit):
     scaled = times(unitless, unit, data)
     found = answer(fitted(unitless, scaled), first(scaled))
     found = found if answers_without_units(unitless) else found / unit
-    assert_allclose(found, answer(fitted(unitless, data), first(data)), atol=1e-12)
+    # The eigenvalues that these coordinates belong to are within 10⁻⁷ of zero, and of each other.
+    rounding = 1e-9 if type(unitless).__name__ == "LocallyLinearEmbedding" else 1e-12
+    assert_allclose(found, answer(fitted(unitless, data), first(data)), atol=rounding)
 
 
 @pytest.mark.parametrize(
@@ -176,6 +178,7 @@ def test_one_bad_value_is_named_and_the_fit_that_fails_loses_nothing(model, valu
     np.testing.assert_equal(learned(model), before)
 
 
+@pytest.mark.filterwarnings("ignore:The entries do not determine")  # a row is left with one
 def test_where_a_gap_has_a_meaning_its_row_gets_a_finite_answer(gappy):
     data = arguments(gappy)
     data["X"][7, 0] = data["X"][20, 1:] = np.nan

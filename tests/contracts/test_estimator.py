@@ -125,6 +125,9 @@ def stable_on_any_table(estimator):
 @pytest.mark.filterwarnings("ignore:The covariance of .* is singular")  # classes are tiny
 @pytest.mark.filterwarnings("ignore:KMe.* found only 4 distinct")  # as scikit-learn's own warns
 @pytest.mark.filterwarnings("ignore:With binarize=0, every value")  # the tables are positive
+@pytest.mark.filterwarnings("ignore:The neighbour graph is disconnected")  # the tables are blobs
+@pytest.mark.filterwarnings("ignore:No row uses .* atoms")  # all rows point one way
+@pytest.mark.filterwarnings("ignore:(X and y have ranks|The entries do not determine)")  # too small
 def test_passes_scikit_learns_checks(estimator, check):
     check(estimator)
 

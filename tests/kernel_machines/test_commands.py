@@ -128,7 +128,7 @@ def test_a_transformer_writes_its_features():
     frame = rings().drop(columns="y")
     fit("KernelFeatures", frame, parameters={"n_components": 3}, report="r.html")
     found, model = answers(frame, report="r.html"), siglearn.load("m.npz")
-    assert list(found) == ["feature_0", "feature_1", "feature_2"]
+    assert list(found) == ["component_0", "component_1", "component_2"]
     assert_allclose(found, model.model.transform((frame.to_numpy() - model.center) / model.scale))
 
 

@@ -29,7 +29,7 @@ def test_every_model_beats_its_baseline_and_applies_as_it_predicts(name):
     frame, options = suited_to(name)
     result = fit(name, frame, **options)
     written = answers(frame).iloc[:, 0]
-    if written.name != "feature_0":  # a transformer has no score
+    if result.metric is not None or written.name not in ("component_0", "filled_u"):
         gain = (result.baseline_score - result.score) / abs(result.baseline_score)
         assert (-gain if result.metric in ("log_density", "accuracy") else gain) > 0.05
     assert written.notna().sum() > 0.9 * len(frame)

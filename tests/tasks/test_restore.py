@@ -42,7 +42,8 @@ def scratches(shape):
 
 
 @pytest.mark.parametrize(
-    ("method", "floor"), [("groups", 30.7), ("dct", 30.1), ("total-variation", 29.6)]
+    ("method", "floor"),
+    [("groups", 30.7), ("dct", 30.1), ("dictionary", 30.3), ("total-variation", 29.6)],
 )
 def test_the_noisy_camera_is_restored_with_defaults(method, floor):
     output, result = restored(noisy(camera(), 20.26), method=method)

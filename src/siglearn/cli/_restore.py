@@ -24,7 +24,9 @@ def restore(
     noise: Annotated[float | None, option("LEVELS", _NOISE)] = None,
     blur: Annotated[str | None, option("PSF", _BLUR)] = None,
     mask: Annotated[Path | None, option("FILE", "Fill the pixels where this is white.")] = None,
-    method: Annotated[str, option("NAME", "groups, dct or total-variation.")] = "groups",
+    method: Annotated[
+        str, option("NAME", "groups, dct, dictionary or total-variation.")
+    ] = "groups",
     jobs: Annotated[int | None, option("N", "Threads. By default one for each core.")] = None,
     report: Report = None,
     as_json: Json = False,

@@ -33,7 +33,7 @@ class Running(NamedTuple):
     Attributes
     ----------
     held, n_held : ndarray, int
-        Room for the first rows, and how many have come. Once they are whitened, it has no rows.
+        Room for the first rows, and how many have come. They are whitened once it is full.
     span : ndarray of shape (p, m)
         A basis of the space in which the samples lie.
     moments : ndarray of shape (3, m)
@@ -47,6 +47,11 @@ class Running(NamedTuple):
     span: Array
     moments: Array
     last: Array
+
+    @property
+    def is_gathering(self) -> bool:
+        """Whether there is room left."""
+        return self.n_held < len(self.held)
 
 
 class InfomaxICA(Online, Separator):
@@ -160,7 +165,7 @@ class InfomaxICA(Online, Separator):
         rows, usable = self._chunk(X, continues)
         state = self._resumed(rows.shape[1]) if continues else self._started(rows)
         start = 0
-        if len(state["running"].held):
+        if state["running"].is_gathering:
             state, start = self._gathered(state, rows, usable)
         W, mean, running = state["components"].copy(), state["mean"].copy(), state["running"]
         running = running._replace(moments=running.moments.copy(), last=running.last.copy())
@@ -200,7 +205,7 @@ class InfomaxICA(Online, Separator):
         A = self.mixing_
         fresh = Running(A.T[:0], 0, A, np.zeros((3, A.shape[1])), self.mean_)
         running = vars(self).get("_running", fresh)
-        if not len(running.held) and min(self._wanted(p), self.rank_) != self.n_components_:
+        if not running.is_gathering and min(self._wanted(p), self.rank_) != self.n_components_:
             raise self._changed("n_components")
         state = {name: getattr(self, f"{name}_") for name in ("components", "mean", "rank")}
         return state | {"running": running}
@@ -221,7 +226,7 @@ class InfomaxICA(Online, Separator):
         W, span = np.zeros((m, p), held.dtype), np.zeros((p, m), held.dtype)
         W[: found.rank], span[:, : found.rank] = found.forward.T, found.backward.T
         last = held[max(n_held - 1, 0)]
-        running = Running(held[:0] if is_full else held, n_held, span, np.zeros((3, m)), last)
+        running = Running(held, n_held, span, np.zeros((3, m)), last)
         state = {"components": W, "mean": found.mean, "rank": found.rank, "running": running}
         return state, places[-1] + 1 if is_full else len(rows)
 
@@ -230,7 +235,7 @@ class InfomaxICA(Online, Separator):
         if running := vars(self).get("_running"):
             for name, axes in {"held": "hp", "span": "pm", "moments": "3m", "last": "p"}.items():
                 check_shape(name, getattr(running, name), axes, sizes | {"3": 3})
-            if len(running.held) and not 0 <= running.n_held < len(running.held):
+            if not 0 <= running.n_held <= len(running.held):
                 raise InputError("n_held must count some of the rows that are held.")
 
 

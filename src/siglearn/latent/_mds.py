@@ -58,7 +58,7 @@ class ClassicalMDS(Transformer):
     Attributes
     ----------
     embedding_ : ndarray of shape (N, n_components_)
-        The largest entry of each column is positive.
+        The largest entry of each column is positive. Complex ones have the phases of `PCA`.
     eigenvalues_ : ndarray of shape (n_components_,)
         The sum of the squares of each column.
     distortion_ : float
@@ -179,7 +179,7 @@ def _principal(rows: Array, m: int) -> dict[str, Any]:
     axes = from_summary(summary := Summary.of(rows, triangular=False), center=True)
     directions = axes.directions[: (m := reduced(m, len(axes.values)))]
     scores = (rows - summary.mean) @ directions.conj().T
-    turns = phases(scores.T)
+    turns = phases(directions).conj() if rows.dtype.kind == "c" else phases(scores.T)
     return {
         "embedding": scores * turns,
         "eigenvalues": axes.values[:m] ** 2,

@@ -132,7 +132,7 @@ class SubspaceTracker(Online):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Start afresh, and follow the rows in order. y is ignored."""
-        self._follow(X, continues=False)
+        self._run(X, continues=False)
         return self
 
     def process(self, X: Any) -> Tracked:
@@ -141,9 +141,9 @@ class SubspaceTracker(Online):
         if np.shape(X)[:1] == (0,):
             m, p = self.components_.shape if continues else (self.n_components, np.shape(X)[-1])
             return Tracked(np.empty((0, m)), np.empty((0, p)))
-        return self._follow(X, continues)
+        return self._run(X, continues)
 
-    def _follow(self, X: Any, continues: bool) -> Tracked:
+    def _run(self, X: Any, continues: bool) -> Tracked:
         method = _METHODS.index(check_choice("method", self.method, _METHODS))
         forgetting = check_number("forgetting", self.forgetting, "(0, 1]")
         step = (

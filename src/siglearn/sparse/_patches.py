@@ -18,7 +18,7 @@ from siglearn.sparse._encode import Encoder
 from siglearn.sparse._image_noise import colour_basis, estimate_noise
 from siglearn.sparse._inpainting import fill_smoothly, inpaint
 
-_SLACK = 1.1  # noise alone seldom passes this many times its expected norm
+SLACK = 1.1  # noise alone seldom passes this many times its expected norm
 _BLOCK_NUMBERS = 2**20
 
 
@@ -132,13 +132,18 @@ def _check_image(image: ArrayLike, missing: ArrayLike | None) -> tuple[Array, Ar
     return values, ~holes
 
 
+def cosine_atoms(side: int) -> Array:
+    """The overcomplete DCT of square patches."""
+    check_memory(5 * 32 * side**4, f"A dictionary for patch_size={side}", "Lower patch_size.")
+    cosines = transform_operator("overcomplete_dct", side) @ np.eye(side)
+    cosines[1:] -= cosines[1:].mean(axis=1, keepdims=True)  # as the patches are centred
+    return np.kron(cosines, cosines)
+
+
 def _check_atoms(atoms: ArrayLike | None, patch_size: int | None) -> Array:
     side = 8 if patch_size is None else check_integer("patch_size", patch_size, minimum=2)
     if atoms is None:
-        check_memory(5 * 32 * side**4, f"A dictionary for patch_size={side}", "Lower patch_size.")
-        cosines = transform_operator("overcomplete_dct", side) @ np.eye(side)
-        cosines[1:] -= cosines[1:].mean(axis=1, keepdims=True)  # as the patches are centred
-        return np.kron(cosines, cosines)
+        return cosine_atoms(side)
     given = as_doubles("atoms", atoms, 2, 3)
     side = math.isqrt(given[0].size) if patch_size is None else side
     if given.shape[1:] not in ((side**2,), (side, side)):
@@ -165,7 +170,7 @@ def _denoise(
         shape, rows = block.shape, block.reshape(-1, side**2)
         means = rows.mean(axis=1, keepdims=True)
         codes = np.zeros((len(rows), len(atoms)), atoms.dtype)
-        encoder.encode(rows - means, _SLACK * noise * side, codes)
+        encoder.encode(rows - means, SLACK * noise * side, codes)
         weights = 1 / (1 + np.count_nonzero(codes, axis=1))
         estimates = (codes @ atoms + means) * weights[:, None]
         return top, left, estimates.reshape(shape), weights.reshape(shape[:2])

@@ -52,8 +52,9 @@ def apply(
     """Write a saved model's answer for each row of a table, as CSV.
 
     Columns are matched by name. The output has ``prediction``, and ``std``, class probabilities or
-    ``log_density`` where the model has them. An answer that a missing value bears on is left
-    empty. If the table has the target too, the answers are scored.
+    ``log_density`` where the model has them; a transformer's has ``component_0`` and so on. An
+    answer that a missing value bears on is left empty. If the table has the target too, the
+    answers are scored.
 
     Parameters
     ----------

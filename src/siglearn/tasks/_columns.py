@@ -20,6 +20,7 @@ from siglearn.tasks._runners import (
     is_binary,
     is_clusterer,
     is_supervised,
+    is_transformer,
     runner_for,
 )
 from siglearn.tasks._table_model import TableModel
@@ -75,9 +76,8 @@ def choose_columns(
     in_time = bool(lags or runner.takes_signals)
     offered = Offer(candidates, given is not None, labelled)
     takes_labels = supervised or get_tags(model).input_tags.string or is_binary(model)
-    inputs, known = choose_inputs(
-        table, chunk, offered, in_time, not is_clusterer(model) or takes_labels
-    )
+    explores = is_clusterer(model) or is_transformer(model)  # a table's classes are then no input
+    inputs, known = choose_inputs(table, chunk, offered, in_time, not explores or takes_labels)
     if single and len(inputs) != 1:
         raise InputError(
             f"{name} takes one column, and {table.source} has {listing(table.names)}. Choose it "

@@ -22,10 +22,11 @@ from siglearn.io._read_table import as_names, open_table
 from siglearn.io._text_table import TextFormat
 from siglearn.tasks._clusters import choose_count, count_parameter, describe_clusters
 from siglearn.tasks._columns import choose_columns
+from siglearn.tasks._components import suit_count
 from siglearn.tasks._fit_result import FitResult, describe_fit
 from siglearn.tasks._models import is_network, make_model
 from siglearn.tasks._notes import warnings_as_notes
-from siglearn.tasks._runners import is_clusterer, runner_for
+from siglearn.tasks._runners import is_clusterer, is_transformer, runner_for
 from siglearn.tasks._scores import metric_for
 from siglearn.tasks._training import (
     check_classes,
@@ -160,6 +161,8 @@ def fit(
         notes += _unit_advice(template, y) + lone_labels(plan, y)
         notes += _suit_passes(plan.model, y[usable], parameters or {})
         search = None
+        if isinstance(model, str) and is_transformer(plan.model):
+            notes += suit_count(plan.model, X[usable], parameters or {})
         if isinstance(model, str) and _lacks_count(plan.model, parameters or {}):
             search = choose_count(plan, X[usable], scale, notes, progress)
 

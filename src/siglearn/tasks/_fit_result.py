@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from siglearn.core.errors import InputError
 from siglearn.core.messages import listing
 from siglearn.core.typing import Array
+from siglearn.tasks._components import describe_components
 from siglearn.tasks._models import plain
 from siglearn.tasks._runners import is_clusterer
 from siglearn.tasks._scores import RMSE, TITLES
@@ -44,6 +45,8 @@ class FitResult:
         In the units of the table, where the model has them. Complex numbers are text.
     clusters : list of dict
         Of a clusterer: the ``n_rows`` that each takes, and its ``center`` in the table's units.
+    components : list of dict
+        Of a linear transformer: each component's weight on each input, as the model sees it.
     learned : dict
         The model's other small results, such as a searched ``alpha``, on any standardised inputs.
         ``kernel`` and ``terms`` are text.
@@ -73,6 +76,7 @@ class FitResult:
     coefficients: dict[str, Any]
     standard_errors: dict[str, float]
     clusters: list[dict[str, Any]]
+    components: list[dict[str, Any]] = field(default_factory=list)
     learned: dict[str, Any]
     notes: list[str]
 
@@ -109,6 +113,9 @@ class FitResult:
             lines["Weights"] = self._weights()
         if self.clusters:
             lines["Clusters"] = self._clusters()
+        if self.components:
+            more = "\nand more, which --json lists" * self._components_are_cut()
+            lines["Components"] = aligned(self._component_table()) + more
         if self.learned:
             lines["Learned"] = "\n".join(
                 f"{name} = {value if name in _TEXTS else _show_all(np.array(value, complex))}"
@@ -125,6 +132,23 @@ class FitResult:
         if more := len(self.coefficients) - len(names):
             lines.append(f"and {more:,} more, which --json lists")
         return "\n".join(lines)
+
+    def _component_table(self) -> list[list[str]]:
+        shown, names = self.components[:_SHOWN_COLUMNS], list(self.components[0])
+        return [["", *map(str, range(len(shown)))]] + [
+            [
+                name,
+                *(
+                    f"{complex(one[name]) if isinstance(one[name], str) else one[name]:.4g}"
+                    for one in shown
+                ),
+            ]
+            for name in names[:_SHOWN_COEFFICIENTS]
+        ]
+
+    def _components_are_cut(self) -> bool:
+        width = len(self.components[0])
+        return len(self.components) > _SHOWN_COLUMNS or width > _SHOWN_COEFFICIENTS
 
     def _cluster_table(self) -> list[list[str]]:
         names = list(self.clusters[0]["center"])[:_SHOWN_COLUMNS]
@@ -209,7 +233,8 @@ def describe_fit(
         scores |= {"metric": held_out.metric.key, "n_test": len(held_out.rows)}
         if held_out.metric is RMSE and held_out.y.var() > 0:
             scores["r_squared"] = float(1 - held_out.score**2 / held_out.y.var())
-    if getattr(model, "rank_", n_terms) < n_terms and not (model.n_components or model.constraint):
+    rank = getattr(model, "rank_", n_terms) if fitted.target else n_terms
+    if rank < n_terms and not (model.n_components or model.constraint):
         notes.append(
             f"The {n_terms} inputs have rank {model.rank_}, so many weights fit as well. These are "
             "the smallest."
@@ -231,6 +256,7 @@ def describe_fit(
         coefficients=plain(values),
         standard_errors={name: float(e) for name, e in errors.items() if np.isfinite(e)},
         clusters=plain(clusters),
+        components=plain(describe_components(fitted)),
         learned=_learned(fitted),
         notes=notes,
         **scores,

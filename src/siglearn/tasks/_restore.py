@@ -52,7 +52,7 @@ def restore(
         the horizontal; or an image, ``.npy``, ``.csv`` or ``.txt`` file of one blurred point.
     mask : path or None
         An image of the same size, white where pixels are missing.
-    method : {"groups", "dct", "total-variation"}
+    method : {"groups", "dct", "dictionary", "total-variation"}
         The denoiser, which deblurring and inpainting use too.
     n_jobs : int or None
         Threads; -1 is one for each core. The output does not depend on it.

@@ -9,12 +9,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from siglearn.core.typing import Array
+from siglearn.latent._dictionary import DictionaryLearning
 from siglearn.sparse._inpainting import GENTLE
 from siglearn.sparse._patch_groups import filter_groups
-from siglearn.sparse._patches import restore_patches
+from siglearn.sparse._patches import SLACK, cosine_atoms, restore_patches
 from siglearn.sparse._total_variation import restore_total_variation
+
+_SIDE = 8
 
 
 class Method(NamedTuple):
@@ -41,6 +45,27 @@ def _dct(planes: Array, round: int | None, hurried: bool) -> Array:
     return np.array([restore_patches(plane, 1.0, step=step) for plane in planes])
 
 
+def _dictionary(planes: Array, round: int | None, hurried: bool) -> Array:
+    step = 1 + hurried + 2 * (round is not None)
+    effort = (40_000, 10) if round is None and not hurried else (5_000, 3)
+    return np.array([restore_patches(p, 1.0, atoms=_atoms(p, *effort), step=step) for p in planes])
+
+
+def _atoms(plane: Array, n_patches: int, n_iter: int) -> Array:
+    """Cosines, trained on the plane's own noisy patches if enough of them show more than noise."""
+    cosines, bound = cosine_atoms(_SIDE), SLACK * _SIDE
+    if min(plane.shape) < _SIDE:
+        return cosines
+    patches = sliding_window_view(plane, (_SIDE, _SIDE))
+    drawn = np.random.default_rng(0).permutation(patches[..., 0, 0].size)[:n_patches]
+    rows = patches[np.unravel_index(drawn, patches.shape[:2])].reshape(len(drawn), -1).astype(float)
+    rows -= rows.mean(axis=1, keepdims=True)
+    if len(rows := rows[np.linalg.norm(rows, axis=1) > bound]) < len(cosines):
+        return cosines
+    model = DictionaryLearning(epsilon=bound, dict_init=cosines, max_iter=n_iter, tol=0)
+    return model.fit(rows).components_
+
+
 def _total_variation(planes: Array, round: int | None, hurried: bool) -> Array:
     alpha, n_iter = 0.7 * len(planes) ** 0.5, 40 if round is None else 20
     return restore_total_variation(planes, alpha, channel_axis=0, max_iter=n_iter, tol=0).x
@@ -49,5 +74,6 @@ def _total_variation(planes: Array, round: int | None, hurried: bool) -> Array:
 METHODS = {
     "groups": Method(_groups, "similar patches, filtered together", (0.12, 0.01)),
     "dct": Method(_dct, "each patch, as a few cosines"),
+    "dictionary": Method(_dictionary, "each patch, as a few atoms learned from the image"),
     "total-variation": Method(_total_variation, "flat regions with sharp edges"),
 }

@@ -100,6 +100,7 @@ class RowRunner(Runner):
     def __init__(self, model: Any, labels: Array) -> None:
         super().__init__(model)
         self._labels = labels
+        self._n_components: int | None = None
 
     def train(self, X: Array, y: Array) -> None:
         """Fit to the rows that are whole."""
@@ -131,6 +132,13 @@ class RowRunner(Runner):
         if hasattr(self.model, "_follow"):  # it answers and learns row by row
             whole = ~(has_gap(X) | np.isnan(y))
             return self.model._follow(np.nan_to_num(X), self._targets(np.nan_to_num(y)), whole)
+        if is_transformer(self.model) and hasattr(self.model, "process"):
+            whole = np.ones(len(X), bool) if self.takes_gaps else ~has_gap(X)
+            found = self.model.process(X[whole])
+            found = getattr(found, "scores", found)
+            scores = np.zeros((len(X), found.shape[1]), found.dtype)
+            scores[whole] = found
+            return self._components(scores)
         parts = []
         for start in range(0, len(X), _UPDATE_ROWS):
             rows = slice(start, start + _UPDATE_ROWS)
@@ -156,14 +164,19 @@ class RowRunner(Runner):
             answers |= ((f"probability_{k}", p) for k, p in enumerate(model.predict_proba(X).T))
         if has_centers(model):
             answers["distance"] = model.transform(X).min(axis=1)
+        if has_components(model):
+            answers |= self._components(model.transform(X))
         if hasattr(model, "score_samples") and not is_supervised(model):
             answers["log_density"] = model.score_samples(X)
-        if not answers:
-            features = model.transform(X)
-            answers |= ((f"feature_{j}", column) for j, column in enumerate(features.T))
         if any(values.ndim > 1 for values in answers.values()):
             raise InputError("The model has several targets, which a table cannot be given to.")
         return answers
+
+    def _components(self, scores: Array) -> Answers:
+        """A model that goes on learning may change their number, while the header cannot."""
+        m = self._n_components = self._n_components or scores.shape[1]
+        columns = [*scores.T[:m], *np.zeros((max(m - scores.shape[1], 0), len(scores)))]
+        return {f"component_{j}": column for j, column in enumerate(columns)}
 
 
 class FixedFilterRunner(Runner):
@@ -336,6 +349,16 @@ def is_supervised(model: Any) -> bool:
 def is_clusterer(model: Any) -> bool:
     """Whether a model sorts rows into groups that it finds by itself."""
     return hasattr(model, "fit_predict") and not is_supervised(model)
+
+
+def is_transformer(model: Any) -> bool:
+    """Whether all that a model does is give each row new coordinates."""
+    return hasattr(model, "transform") and not (is_supervised(model) or is_clusterer(model))
+
+
+def has_components(model: Any) -> bool:
+    """Whether a fitted model's answers include such coordinates."""
+    return is_transformer(model) or hasattr(model, "x_rotations_")
 
 
 def has_centers(model: Any) -> bool:

@@ -100,7 +100,7 @@ class TableModel(Specification):
     def predict(self, table: Any) -> Array:
         """What `apply` writes, for a DataFrame or a dict of columns. NaN where an input is missing.
 
-        For a model that predicts nothing, it is the log density or the first feature.
+        For a model that predicts nothing, it is the first component or the log density.
         """
         given = _Columns(table)
         names = given.find_each(self._needs())
@@ -251,6 +251,9 @@ class TableModel(Specification):
             answers["prediction"] = answers["prediction"].astype(str).astype(object)
         if "log_density" in answers:
             answers["log_density"] = answers["log_density"] - np.log(self.scale).sum()
+        if answers and getattr(self.model, "_fills_rows", False):
+            filled = np.column_stack(list(answers.values())) * self.scale + self.center
+            return {f"filled_{term.name}": filled[:, j] for j, term in enumerate(self._terms())}
         return answers
 
     def _answer(self, X: Array, y: Array) -> Answers:

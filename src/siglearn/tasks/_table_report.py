@@ -13,9 +13,10 @@ from siglearn.tasks._band_report import band_sections
 from siglearn.tasks._class_report import calibration, confusions, has_plane, regions
 from siglearn.tasks._cluster_report import cluster_sections, count_section
 from siglearn.tasks._clusters import CountSearch
+from siglearn.tasks._component_report import score_section, variance_section, weight_section
 from siglearn.tasks._fit_result import FitResult, show, term_names
 from siglearn.tasks._report import Section, render_page
-from siglearn.tasks._runners import Answers, is_clusterer
+from siglearn.tasks._runners import Answers, is_clusterer, is_transformer
 from siglearn.tasks._scores import RMSE, claimed, metric_for
 from siglearn.tasks._table_model import TableModel
 from siglearn.tasks._training import HeldOut
@@ -23,6 +24,7 @@ from siglearn.tasks._training import HeldOut
 _MAX_NAMED = 40
 _MAX_LISTED = 200
 _MAX_CURVES = 12
+_MAX_SCORED = 20_000
 
 
 def render_fit(
@@ -41,6 +43,10 @@ def render_fit(
         caption = "There are more, which --json lists." * result._clusters_are_cut()
         sections.append(Section("Centres", caption, None, result._cluster_table()))
         sections += [count_section(search)] if search else []
+    elif is_transformer(fitted.model):
+        rows = np.arange(0, len(y), len(y) // _MAX_SCORED + 1)
+        answers = fitted._answer(X[rows], y[rows])
+        sections = _answers(fitted, rows, y[rows], answers, in_time, "This is the saved model.")
     elif held_out is None:
         which = "These are the rows that were fitted, so new rows will do worse."
         sections = _answers(fitted, np.arange(len(y)), y, fitted._answer(X, y), in_time, which, X)
@@ -52,6 +58,10 @@ def render_fit(
         sections.append(regions({result.model: fitted}, X, y, "This is the saved model."))
     if result.coefficients:
         sections.append(_coefficients(result))
+    if result.components:
+        sections.append(weight_section(result))
+    if hasattr(fitted.model, "explained_variance_ratio_"):
+        sections.append(variance_section(fitted.model.explained_variance_ratio_))
     if hasattr(fitted.model, "predict_terms"):
         sections += _curves(fitted, X)
     if errors is not None and len(errors):
@@ -60,7 +70,8 @@ def render_fit(
         sections.append(_objective(fitted.model))
     if hasattr(fitted.model, "loo_mse_") or hasattr(fitted.model, "cv_mse_"):
         sections.append(_search(fitted.model))
-    facts = {k: text for k, text in result.summary().items() if k not in ("Weights", "Clusters")}
+    drawn = "Weights", "Clusters", "Components"
+    facts = {k: text for k, text in result.summary().items() if k not in drawn}
     return render_page(f"Fit of {result.model}", facts, result.notes, sections)
 
 
@@ -86,6 +97,8 @@ def _answers(
     X: Array | None = None,
 ) -> list[Section]:
     name, values = next(iter(answers.items()))
+    if name == "component_0":
+        return [score_section(rows, answers, which)]
     if values.dtype.kind not in "fc":
         return _labels(fitted, y, answers, which)
     target, axis = literal(fitted.target or "Prediction"), None
