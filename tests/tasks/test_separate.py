@@ -173,3 +173,12 @@ def test_delays_and_echoes_are_noticed_and_sensor_noise_is_no_alarm(speech):
         assert "not independent: 0, 1." in separated(X)[0].notes[0]
     for seed in range(4):
         assert separated(sensed(speech, 3, 0.2, seed))[0].dependent == []
+
+
+@pytest.mark.parametrize("level", [0.01, 0.9])
+@pytest.mark.parametrize("form", ["ULAW", "ALAW"])
+def test_a_redundant_channel_of_companded_audio_is_no_source(speech, form, level):
+    X = speech @ MIXING.T
+    soundfile.write("x.wav", level * np.c_[X, X.mean(axis=1)] / abs(X).max(), 8000, form)
+    assert tasks.separate("x.wav", "s.wav").n_sources == 3
+    assert worst_match(speech, soundfile.read("s.wav")[0]) > (0.99 if level > 0.5 else 0.9)

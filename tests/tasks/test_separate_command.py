@@ -67,6 +67,8 @@ def test_a_table_can_go_to_standard_output(run):
         ("- -o out.csv", "cannot be a pipe"),
         ("t.csv -o t.csv", "would replace"),
         ("t.csv -o out.wav", "End the output in .csv."),
+        ("t.csv -o out.edf", "End the output in .csv."),
+        ("t.csv -o out.h5", "End the output in .csv."),
         ("t.csv -o out.parquet", "End the output in .csv."),
         ("wide.npy -o out.parquet", "End the output in .npy or .csv."),
         ("left.wav -o out.csv", "End it in .wav"),

@@ -1,5 +1,6 @@
 """separate writes the recording's kind of file, and changes only the channels."""
 
+import csv
 import tracemalloc
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import welch
 
 from siglearn import InputError, tasks
+from siglearn.io import read_table
 from siglearn.tasks._separate_report import Sketch
 from tests.tasks.browser import look_at
 from tests.tasks.mixtures import MIXING, frame_of, separated, sources, worst_match
@@ -202,3 +204,48 @@ def test_what_is_drawn_does_not_depend_on_the_chunks():
     assert_allclose(sketch.power / sketch.power.sum(), expected / expected.sum(), atol=1e-12)
     assert_array_equal(sketch.high, whole.reshape(2000, 25, 3).max(axis=1))
     assert_array_equal(sketch.close, whole[23_750:26_250])
+
+
+@pytest.mark.parametrize("form", [{}, {"sep": "\t"}, {"quoting": csv.QUOTE_ALL}])
+def test_empty_rows_are_gaps_only_between_rows_of_data(form):
+    frame = frame_of(S)
+    frame.iloc[100:110] = np.nan
+    lines = frame.to_csv(index=False, **form).splitlines()
+    empty = [lines[105]] * 2
+    padded = [lines[0], *empty, *lines[1:104], "", "  ", *lines[104:], *empty, ""]
+    Path("t.txt").write_text("\n".join(padded))
+    assert tasks.separate("t.txt", "s.csv").n_gaps == 10
+    assert_allclose(pd.read_csv("s.csv"), separated(frame.to_numpy())[1], atol=1e-9)
+
+
+def test_other_readers_skip_empty_rows():
+    Path("t.csv").write_text("a,b\n1,2\n,\n3,4\n")
+    with pytest.warns(UserWarning, match="1 blank row"):
+        assert read_table("t.csv")["a"].tolist() == [1, 3]
+
+
+def test_a_brief_sound_that_the_pieces_miss_is_a_source(monkeypatch):
+    monkeypatch.setattr("siglearn.tasks._separate_sample._SAMPLE_ROWS", (4096, 4096))
+    long = sources(n=60_000)
+    long[:, 2] *= np.arange(60_000) // 512 == 55  # a piece that is among the first to go
+    soundfile.write("x.wav", 0.05 * np.c_[long @ MIXING[:2].T, long[:, 2]], 8000)
+    result = tasks.separate("x.wav", "s.wav")
+    assert (result.n_sources, result.notes) == (3, [])
+    assert worst_match(long, soundfile.read("s.wav")[0]) > 0.99
+
+
+def test_lossy_audio_has_a_note_on_its_count():
+    soundfile.write("x.ogg", 0.05 * S @ MIXING.T, 16_000)
+    assert "VORBIS is lossy" in tasks.separate("x.ogg", "s.wav").notes[0]
+    assert "lossy" not in str(tasks.separate("x.ogg", "s.wav", sources=3).notes)
+
+
+@pytest.mark.parametrize(("output", "p", "most"), [("o.flac", 10, 8), ("o.mp3", 3, 2)])
+def test_a_channel_limit_is_named_and_before_the_fit_if_it_can_be(output, p, most):
+    soundfile.write("x.wav", 0.05 * sources(["spiky"] * p), 16_000)
+    for options in {"remove": [0]}, {"sources": p}, {}:
+        stages = {}
+        with pytest.raises(InputError, match=f"at most {most} channels, but the output has {p}"):
+            tasks.separate("x.wav", output, progress=stages.__setitem__, **options)
+        assert bool(stages) == (not options)
+    assert tasks.separate("x.wav", output, sources=most).n_sources == most

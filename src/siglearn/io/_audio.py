@@ -21,6 +21,7 @@ _SUFFIXES = {"AIF": "AIFF", "OGA": "OGG", "OPUS": "OGG", "WAVE": "WAV"}
 _WAVS = ("WAV", "WAVEX", "RF64")
 # Some of libsndfile's other containers silently change the sample rate.
 _WRITTEN = (*_WAVS, "AIFF", "AU", "CAF", "FLAC", "MP3", "NIST", "OGG", "W64")
+_MOST_CHANNELS = {"FLAC": 8, "MP3": 2, "OGG": 255}
 
 # libsndfile reads what there is of a truncated file, and says so only in its log.
 _SIZE_MISMATCH = re.compile(r"(?:data|SSND|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)\)")
@@ -48,6 +49,20 @@ class AudioFile:
     def step(self) -> float:
         """The distance between the levels of a sample, or 0 if they are not whole numbers."""
         return 0.0 if (bits := _bits(self.sample_format)) is None else 2.0 ** (1 - bits)
+
+    @property
+    def is_lossy(self) -> bool:
+        """Whether a codec left an error that is more than the rounding of each sample."""
+        rounded = ("PCM", "ALAC", "DPCM", "DWVW", "ULAW", "ALAW", *_FLOATS)
+        return not self.sample_format.startswith(rounded)
+
+    def steps_at(self, samples: Array) -> Array:
+        """`step` at each sample. G.711 has 16 levels an octave, so its step grows with the size."""
+        if self.sample_format not in ("ULAW", "ALAW"):
+            return np.full(samples.shape, self.step)
+        sizes = abs(samples) / self.step
+        sizes = sizes + 132 if self.sample_format == "ULAW" else np.maximum(sizes, 256)
+        return self.step * 2 ** np.floor(np.log2(sizes)) / 16
 
     def gross_offsets(self) -> Array:
         """Each channel's mean where that is over a quarter of its deviation, and otherwise zero."""
@@ -165,11 +180,21 @@ def output_format(path: FilePath, like: AudioFile) -> tuple[str, str]:
     return container, next(s for s in choices if soundfile.check_format(container, s))
 
 
+def check_channels(container: str, n_channels: int) -> None:
+    """Refuse more channels than a container holds."""
+    if n_channels > (most := _MOST_CHANNELS.get(container, n_channels)):
+        raise InputError(
+            f"{container} holds at most {most} channels, but the output has {n_channels}. "
+            "Name a .wav output."
+        )
+
+
 @contextmanager
 def write_audio(
     path: Path, sample_rate: int, n_channels: int, container: str, sample_format: str
 ) -> Iterator[Callable[[Array], int]]:
     """Give a function that appends a block, and returns how many of its samples saturated."""
+    check_channels(container, n_channels)
     try:
         with soundfile.SoundFile(
             path, "w", sample_rate, n_channels, sample_format, format=container

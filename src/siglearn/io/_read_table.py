@@ -19,8 +19,14 @@ PARQUET = (".parquet", ".pq")
 
 
 @contextmanager
-def open_table(path: FilePath, form: TextFormat, *, live: bool = False) -> Iterator[Table]:
-    """Open a file, or standard input for "-". A ``live`` table hands on rows as they arrive."""
+def open_table(
+    path: FilePath, form: TextFormat, *, live: bool = False, keep_gaps: bool = False
+) -> Iterator[Table]:
+    """Open a file, or standard input for "-". A ``live`` table hands on rows as they arrive.
+
+    With ``keep_gaps``, a row of text that has separators but no values is a row of missing values,
+    if it lies between rows of data. Otherwise it is skipped as blank.
+    """
     piped, suffix = path == "-", Path(path).suffix.lower()
     with ExitStack() as stack:
         try:
@@ -38,7 +44,7 @@ def open_table(path: FilePath, form: TextFormat, *, live: bool = False) -> Itera
             table = ParquetTable(Path(path), stack.enter_context(connect()))
         else:
             source = "standard input" if piped else str(path)
-            table = TextTable(file, source, form, stack.enter_context(connect()), live)
+            table = TextTable(file, source, form, stack.enter_context(connect()), live, keep_gaps)
         yield table
 
 

@@ -41,7 +41,7 @@ def open_recording(path: FilePath, form: TextFormat) -> Iterator[Table]:
     if path == "-":
         raise InputError("The recording is read twice, so it cannot be a pipe. Save it to a file.")
     if not is_audio(path):
-        with open_table(path, form) as table:
+        with open_table(path, form, keep_gaps=True) as table:
             yield table
     elif form != TextFormat():
         raise InputError(f"{path} is audio, so it takes no options for reading text.")

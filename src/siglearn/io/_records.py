@@ -64,8 +64,13 @@ def read_lines(
         yield None
 
 
-def split_records(lines: Iterable[Line], source: str, separator: str) -> Iterator[Line]:
-    """Undo the quoting, and put `CELL` between the cells. A blank row becomes ""."""
+def split_records(
+    lines: Iterable[Line], source: str, separator: str, keep_gaps: bool = False
+) -> Iterator[Line]:
+    """Undo the quoting, and put `CELL` between the cells.
+
+    A blank row becomes "". So does a row of separators alone, or with ``keep_gaps`` one `CELL`.
+    """
     lines, filler = iter(lines), separator + " \t"
     padding = re.compile('" +$' if separator == " " else f'" +(?={re.escape(separator)}|$)')
     for item in lines:
@@ -74,7 +79,7 @@ def split_records(lines: Iterable[Line], source: str, separator: str) -> Iterato
             continue
         number, line = item
         if not line.strip(filler):
-            yield number, ""
+            yield number, CELL if keep_gaps and separator != " " and separator in line else ""
         elif '"' not in line:
             plain = CELL.join(line.split()) if separator == " " else line.replace(separator, CELL)
             yield number, plain
@@ -93,6 +98,23 @@ def split_records(lines: Iterable[Line], source: str, separator: str) -> Iterato
                     f"{source}, row {number}: a quote in {shorten(line)!r} is not closed at the "
                     f"end of its cell. Correct it, or pass --skip-rows {number}-{number}."
                 ) from None
+
+
+def inner_gaps(records: Iterable[Line], start: int, width: int) -> Iterator[Line]:
+    """The records from line ``start``. Those of empty cells stay only between those of data."""
+    begun, first, n_waiting = False, 0, 0
+    for item in records:
+        if item is None or not item[1]:
+            yield item
+        elif item[0] < start:
+            continue
+        elif item[1].strip():  # CELL is white space to Python
+            for number in range(first, first + n_waiting):
+                yield number, CELL * (width - 1)
+            begun, n_waiting = True, 0
+            yield item
+        elif begun:
+            first, n_waiting = first if n_waiting else item[0], n_waiting + 1
 
 
 def split_head(head: Sequence[Line], separator: str) -> list[tuple[int, list[str]]]:

@@ -14,7 +14,15 @@ from siglearn.core.errors import InputError
 from siglearn.core.messages import listing, shorten
 from siglearn.core.parameters import check_choice
 from siglearn.io._cells import MISSING, Column, is_plain_number, is_value
-from siglearn.io._records import CELL, Line, choose_separator, read_lines, split_head, split_records
+from siglearn.io._records import (
+    CELL,
+    Line,
+    choose_separator,
+    inner_gaps,
+    read_lines,
+    split_head,
+    split_records,
+)
 from siglearn.io._table import CHUNK_CELLS, Chunk, Table, fold
 from siglearn.io._totals import Totals
 
@@ -47,7 +55,13 @@ class TextTable(Table):
     headings: list[str] | None = None
 
     def __init__(
-        self, file: io.RawIOBase, source: str, form: TextFormat, connection: Any, live: bool
+        self,
+        file: io.RawIOBase,
+        source: str,
+        form: TextFormat,
+        connection: Any,
+        live: bool,
+        keep_gaps: bool,
     ) -> None:
         super().__init__(source)
         skipped = _skipped_rows(form.skip_rows)
@@ -62,13 +76,15 @@ class TextTable(Table):
         elif len(separator) != 1 or separator in '"\r\n':
             raise InputError(f"--separator must be one character or tab, but is {separator!r}.")
         self.separator = separator
-        self._records = split_records(itertools.chain(head, lines), source, separator)
+        self._records = split_records(itertools.chain(head, lines), source, separator, keep_gaps)
         self._head = split_head(head, separator)
         if not self._head:
-            any(record and record[1] for record in self._records)  # a bad quote is raised here
+            any(r and r[1].strip(CELL) for r in self._records)  # a bad quote is raised here
             raise InputError(f"{source} has no rows of data, or none near its start.")
         self._header = ""
         self._start = self._find_columns(form.header)
+        if keep_gaps:
+            self._records = inner_gaps(self._records, self._start, len(self.names))
 
     def _find_columns(self, header: bool | None) -> int:
         """Name the columns, and return the line at which the data start."""

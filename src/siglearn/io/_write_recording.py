@@ -12,14 +12,16 @@ import numpy as np
 from siglearn.core.errors import InputError
 from siglearn.core.output import atomic_output
 from siglearn.core.typing import Array, FilePath
-from siglearn.io._audio import is_audio, output_format, write_audio
+from siglearn.io._audio import check_channels, output_format, write_audio
 from siglearn.io._binary_tables import Layout, NumpyTable, ParquetTable
 from siglearn.io._cells import spell
-from siglearn.io._read_table import PACKED, PARQUET
+from siglearn.io._read_table import PARQUET
 from siglearn.io._recording import AudioTable
 from siglearn.io._table import Chunk, Table
 from siglearn.io._text_table import TextTable
 from siglearn.io._write_table import csv_output, write_rows
+
+_TEXT = ("", ".csv", ".tsv", ".tab", ".txt", ".dat", ".asc")
 
 Pass: TypeAlias = Callable[[list[str]], Iterable[tuple[Chunk, Array]]]
 """Given the columns to read as they are written, yields each chunk and its new columns' numbers."""
@@ -28,18 +30,22 @@ Writer: TypeAlias = Callable[[Table, Layout, Pass], list[str]]
 """Writes the whole file, and returns what the user should know about it."""
 
 
-def open_writer(stack: ExitStack, output: FilePath, like: Table) -> Writer:
-    """Check that the output's suffix suits the recording. It appears when ``stack`` is closed."""
-    suffix = Path(output).suffix.lower()
+def open_writer(stack: ExitStack, output: FilePath, like: Table, n_channels: int | None) -> Writer:
+    """Check that the output's suffix suits the recording, and ``n_channels`` if that is known.
+
+    The output appears when ``stack`` is closed.
+    """
+    suffix, own = Path(output).suffix.lower(), Path(like.source).suffix.lower()
     write: Callable[..., list[str]]
     if isinstance(like, AudioTable):
-        write = partial(_write_audio, output_format(output, like.audio))
+        form = output_format(output, like.audio)
+        check_channels(form[0], n_channels or 1)
+        write = partial(_write_audio, form)
     elif suffix == ".npy" and isinstance(like, NumpyTable):
         write = _write_numpy
     elif suffix in PARQUET and isinstance(like, ParquetTable):
         write = _write_parquet
-    elif suffix in (".npy", *PARQUET, *PACKED) or is_audio(output):
-        own = Path(like.source).suffix.lower()
+    elif suffix not in (*_TEXT, own):
         choices = " or ".join(dict.fromkeys([own or ".csv", ".csv"]))
         raise InputError(f"Cannot write {like.source} as {output}. End the output in {choices}.")
     else:
@@ -86,7 +92,7 @@ def _write_text(file: TextIO, suffix: str, table: Table, layout: Layout, read: P
 
 
 def _spelt(numbers: Array, decimal: str = ".") -> Array | Sequence[str]:
-    """A gap is NaN, since a row of empty cells would be read as no row at all."""
+    """A gap is NaN, since a row of empty cells may be read as no row at all."""
     if decimal == "." and not np.isnan(numbers).any():
         return numbers
     return [spell(number).replace(".", decimal) or "NaN" for number in numbers.tolist()]

@@ -18,14 +18,16 @@ from siglearn.io._recording import AudioTable, open_recording
 from siglearn.io._table import Chunk, Table
 from siglearn.io._text_table import TextFormat
 from siglearn.io._write_recording import open_writer
-from siglearn.tasks._separate_channels import choose_channels, find_rate, numbers_of, take_sample
+from siglearn.tasks._separate_channels import choose_channels, numbers_of
 from siglearn.tasks._separate_fit import METHODS, Unmixing, unmix
+from siglearn.tasks._separate_rate import find_rate
 from siglearn.tasks._separate_result import (
     ASSUMPTION,
     SeparateResult,
     describe_sources,
     write_notes,
 )
+from siglearn.tasks._separate_sample import take_sample
 
 _PEAK = 0.8  # of full scale, which leaves room for a lossy codec's overshoot
 
@@ -95,15 +97,20 @@ def separate(
 
     with ExitStack() as stack:
         with opened() as table:
-            write = open_writer(stack, output, table)
+            write = open_writer(stack, output, table, len(table.names) if removed else sources)
             report_file = None if report is None else stack.enter_context(atomic_output(report))
-            sample, n_rows = take_sample(table, progress)
+            sample, n_rows = take_sample(table, opened, progress)
         notes, audio = table.notes, table.audio if isinstance(table, AudioTable) else None
         channels = choose_channels(table, sample, None if columns is None else as_names(columns))
         carried = [n for n in table.names if n not in channels and (removed or not audio)]
         rate = (sample_rate, "as given") if sample_rate else find_rate(table, sample, carried)
         progress("Separating", 0)
-        step = audio.step if audio else 0.0
+        if audio and audio.is_lossy and sources is None:
+            notes.append(
+                f"{audio.sample_format} is lossy, and its error can be counted as a source or "
+                "split one. If there are fewer sources than channels, pass --sources."
+            )
+        step = audio.steps_at if audio else np.zeros_like
         fit = unmix(numbers_of(sample, channels), channels, step, method, sources, notes)
         m = len(fit.unmixing)
         layout = _layout(table, channels, carried, m, removed)

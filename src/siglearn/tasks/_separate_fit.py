@@ -65,9 +65,14 @@ class Unmixing(NamedTuple):
 
 
 def unmix(
-    X: Array, channels: list[str], step: float, method: str, n_sources: int | None, notes: list[str]
+    X: Array,
+    channels: list[str],
+    step: Callable[[Array], Array],
+    method: str,
+    n_sources: int | None,
+    notes: list[str],
 ) -> Unmixing:
-    """Count and find the sources of rows with gaps, whose levels are ``step`` apart if known."""
+    """Count and find the sources of rows with gaps, given the ``step`` of their format."""
     live = np.fmax.reduce(X) > np.fmin.reduce(X)
     if live.sum() < 2:
         flat = [name for name, varies in zip(channels, live, strict=True) if not varies]

@@ -77,6 +77,7 @@ class SeparateResult:
         return {
             "Recording": f"{self.recording} ({len(self.channels)} channels, {self.n_rows:,} rows"
             f"{rate or ''})",
+            "Channels": listing(self.channels, 64),
             "Method": self.method + fitted,
             "Assumes": self.assumes,
             "Sources": "\n".join(lines),

@@ -1,5 +1,7 @@
 """How finely a channel was stored, as its values show."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from siglearn.core.typing import Array
@@ -9,17 +11,17 @@ _FEWEST_LEVELS = 32  # with fewer, the levels may be the signal's own, as a squa
 _ARITHMETIC = 2e-7  # of the deviation: what sums in single precision leave behind
 
 
-def rounding_error(values: Array, step: float = 0.0) -> float:
+def rounding_error(values: Array, step: Callable[[Array], Array]) -> float:
     """The deviation of the error that a converter, printing or a float's length left in values.
 
     Parameters
     ----------
     values : ndarray of shape (n,)
-    step : float
-        The distance between levels, if the file's format gives it.
+    step : callable
+        The distance between levels at some values, or 0 if the file's format does not give it.
     """
     some = values[:: len(values) // _LOOKED_AT + 1]
-    steps = np.maximum(np.spacing(abs(some)), step)
+    steps = np.maximum(np.spacing(abs(some)), step(some))
     if len(levels := np.unique(values)) >= _FEWEST_LEVELS:
         steps = np.maximum(np.maximum(steps, _grid_step(levels)), _printed_steps(some))
         with np.errstate(over="ignore", under="ignore"):
