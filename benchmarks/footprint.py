@@ -17,7 +17,7 @@ from siglearn.datasets import make_call
 # The kernel's own high-water mark. getrusage would include what the parent held when it forked.
 _PEAK = """
 import re, siglearn
-siglearn.tasks.{}
+{}
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 _CANCEL = 'cancel("far.wav", "mic.wav", "clean.wav", report="report.html")'
@@ -82,7 +82,12 @@ def startup() -> Iterator[Row]:
 
 def peak_memory(folder: str, job: str) -> float:
     """In MiB, of a process that makes one call to `siglearn.tasks`."""
-    return int(_python(folder, "-c", _PEAK.format(job))) / 1024
+    return peak_memory_of(folder, f"siglearn.tasks.{job}")
+
+
+def peak_memory_of(folder: str, code: str) -> float:
+    """The same for any code."""
+    return int(_python(folder, "-c", _PEAK.format(code))) / 1024
 
 
 def _python(folder: str, *arguments: str) -> str:

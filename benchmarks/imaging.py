@@ -100,9 +100,13 @@ def quality() -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as folder:
             source, target = Path(folder, "in.png"), Path(folder, "out.png")
             Image.fromarray(noisy.astype(np.uint8)).save(source)
-            restore(source, target, n_jobs=1)
-            with Image.open(target) as output:
-                ours = _psnr(np.asarray(output, float), clean)
+            scores = {}
+            for method in ("groups", "dictionary", "dct"):
+                restore(source, target, method=method, n_jobs=1)
+                with Image.open(target) as output:
+                    scores[method] = _psnr(np.asarray(output, float), clean)
+        ours = scores.pop("groups")
+        others = ", ".join(f"`{method}` {score:.2f}" for method, score in scores.items())
         options = {"sigma": deviation, "channel_axis": -1 if clean.ndim == 3 else None}
         theirs = max(
             _psnr(restoration.denoise_nl_means(noisy, 5, 6, share * deviation, **options), clean)
@@ -111,7 +115,7 @@ def quality() -> Iterator[Row]:
         work = f"`restore`, {name}, simulated noise of {deviation:g}"
         yield Row(
             work,
-            f"{ours:.2f} dB",
+            f"{ours:.2f} dB ({others})",
             "Non-local means",
             f"{theirs:.2f} dB",
             f"{ours - theirs:+.2f} dB",

@@ -23,10 +23,13 @@ RANGES = {
     "change_point": (1888, 1894),
     "channel_equalization": (0, 0.1),
     "co2_forecast": (0.85, 1),
+    "cocktail_party": (0, 0.02),
     "decision_regions": (8, 10.5),
     "diagnosis": (0.44, 0.45),
+    "eigen_digits": (73.5, 74),
     "image_deblurring": (4, 10),
     "ising_denoising": (0.2, 1),
+    "matrix_completion": (0, 1e-6),
     "mixture_of_experts": (0.85, 1.2),
     "image_segmentation": (27.2, 27.8),
     "model_order": (5, 5),
@@ -43,11 +46,14 @@ RANGES = {
     "regime_detection": (2.5, 3.5),
     "relevance_vectors": (3, 10),
     "robust_regression": (4, 9),
+    "robust_video": (0, 0.1),
     "samplers": (0.64, 0.76),
     "sensor_network": (10, 14),
     "sparse_echo_path": (10, 17),
+    "spatial_ica": (0.94, 0.98),
     "stochastic_volatility": (0.3, 0.6),
     "sub_nyquist": (45, 60),
+    "swiss_roll": (0.99, 1),
     "target_tracking": (2, 8),
     "sunspot_spectrum": (10, 12),
     "unmixing": (0, 0.01),
@@ -182,3 +188,21 @@ def test_a_file_of_proteins_and_one_of_labelled_rows(example):
     X = rng.standard_normal((300, 2))
     np.savetxt("t.csv", np.c_[X.prod(axis=1) > 0, X], "%g", ",", header="class,a,b")
     assert example("adaboost_margins", "t.csv") > 0
+
+
+def test_real_voices_and_digits(example, data):
+    assert example("cocktail_party", *sorted(data.glob("audio/speech_*.wav"))) < 0.02
+    assert 48 < example("eigen_digits", data / "images" / "mnist_5k.npz") < 50
+
+
+def test_files_of_points_frames_and_a_matrix(example):
+    rng, turns = np.random.default_rng(0), np.linspace(2, 12, 400)
+    np.savetxt("t.txt", np.c_[turns * np.cos(turns), turns * np.sin(turns), rng.random(400), turns])
+    assert example("swiss_roll", "t.txt") > 0.99
+    frames = np.tile(rng.uniform(50, 100, (20, 20)), (20, 1, 1))
+    frames[range(20), range(20), range(20)] = 255
+    np.save("t.npy", frames)
+    assert 0.2 <= example("robust_video", "t.npy") <= 0.3
+    assert example("spatial_ica", "t.npy") > 100
+    np.save("t.npy", rng.standard_normal((80, 2)) @ rng.standard_normal((2, 80)))
+    assert example("matrix_completion", "t.npy") < 1e-5

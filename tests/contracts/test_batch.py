@@ -83,6 +83,7 @@ def test_a_copy_knows_all_that_the_original_does(model, duplicate):
 
 @pytest.mark.parametrize("dtype", [np.int16, np.float32])
 @pytest.mark.filterwarnings("ignore:(Kernel)?Perceptron did not converge")  # rounded rows clash
+@pytest.mark.filterwarnings("ignore:The low-rank matrix is all zeros")  # as most rounded values are
 def test_other_types_equal_the_same_numbers_in_double_precision(model, dtype):
     data = {name: value.round().astype(dtype) for name, value in arguments(model).items()}
     doubles = {name: value.astype(float) for name, value in data.items()}

@@ -5,6 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from siglearn.core.arrays import as_doubles, double_of
@@ -136,6 +138,22 @@ def check_seen(seen: Array) -> None:
         raise InputError(
             f"Column {any_seen.argmin()} of X is all NaN, so nothing can be learned of it. Drop it."
         )
+    if not (seen.all(axis=0).any() or seen.all(axis=1).any()):
+        warn_if_apart(sparse.csr_array(seen))
+
+
+def warn_if_apart(marks: Any) -> None:
+    """Warn if the entries that a sparse matrix marks fall into blocks that nothing links."""
+    n, p = marks.shape
+    starts = np.r_[marks.indptr, np.full(p, marks.nnz)]
+    graph = sparse.csr_array((marks.data, marks.indices + n, starts), (n + p, n + p))
+    labels, used = connected_components(graph, directed=False)[1][n:], np.unique(marks.indices)
+    if (others := used[labels[used] != labels[used[0]]]).size:
+        message = (
+            f"The entries do not determine the gaps: no chain of rows links columns {used[0]} and "
+            f"{others[0]}. Fit each of the {len(set(labels[used]))} blocks of X by itself."
+        )
+        warnings.warn(message, RankWarning, stacklevel=4)
 
 
 def reduced(wanted: int, rank: int, what: str = "X") -> int:

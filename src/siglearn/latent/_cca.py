@@ -39,7 +39,8 @@ class CCA(TwoViews):
     alpha : float or "auto"
         The ridge α, a variance. Some is needed if the columns together are about as many as the
         rows, since perfect correlations then arise by chance. ``"auto"`` is none, but with a kernel
-        it is 0.001 of each view's total variance.
+        it is 0.001 of each view's total variance, or more if that leaves over N/20 degrees of
+        freedom. Unrelated views then still reach about 0.5, so judge by new rows.
     kernel : Kernel, callable, a pair of them, or None
         For nonlinear relations: each view is replaced by its `KernelPCA` scores. None is linear.
     n_landmarks : int
@@ -131,7 +132,7 @@ class CCA(TwoViews):
             given = min(2, rank) if self.n_components is None else self.n_components
             wanted = check_integer("n_components", given)
         m = reduced(wanted, rank, "X" if x.rank == rank else "y")
-        bases = [self._basis(view) for view in (x, y)]
+        bases = [self._basis(view, n_rows) for view in (x, y)]
         if self.kernel is None and self.alpha in ("auto", 0) and x.rank + y.rank >= n_rows:
             message = (
                 f"X and y have ranks {x.rank} and {y.rank} in {n_rows} rows, so some correlations "
@@ -142,10 +143,12 @@ class CCA(TwoViews):
         left, right = bases[0] @ P[:, :m], bases[1] @ Qh[:m].conj().T
         return left / column_norms(x.rows @ left), right / column_norms(y.rows @ right)
 
-    def _basis(self, view: View) -> Array:
+    def _basis(self, view: View, n_rows: int) -> Array:
         """(Σ + αI)^−½, in the directions in which the view varies."""
         if self.kernel is None and self.alpha in ("auto", 0):
             return view.white
         _, values, directions = linalg.svd(view.rows, full_matrices=False)
         alpha = _KERNEL_RIDGE * values @ values if isinstance(self.alpha, str) else self.alpha
+        while self.alpha == "auto" and np.sum(values**2 / (values**2 + alpha)) > n_rows / 20 + 1:
+            alpha *= 2  # with more freedom, unrelated views would correlate almost perfectly
         return (directions.conj().T / np.hypot(values, np.sqrt(alpha)))[:, : view.rank]

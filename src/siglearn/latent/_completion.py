@@ -15,7 +15,7 @@ from siglearn.core.parameters import check_choice, check_memory, check_number, c
 from siglearn.core.tables import check_columns
 from siglearn.core.typing import Array, Seed
 from siglearn.latent._alternating import alternate, at_entries, marks_of
-from siglearn.latent._base import check_count, progress_of, reduced, squares, unit_of
+from siglearn.latent._base import check_count, progress_of, reduced, squares, unit_of, warn_if_apart
 from siglearn.latent._low_rank import LowRankModel, check_dense, described
 from siglearn.latent._nuclear import LowRank, Misfit, minimize_nuclear, threshold_iteration
 from siglearn.latent._principal import from_products
@@ -34,7 +34,9 @@ class MatrixCompletion(LowRankModel):
     ‖L‖_* is the sum of the singular values. As α → 0, L must match what is seen, and is exactly the
     true matrix once about three times its r(N + p − r) degrees of freedom are seen at random. With
     no rank given, an iteration costs O(N p min(N, p)). With one, it costs O(r²) an entry, and
-    suits millions of entries. Complex data work. Nothing is centred or scaled.
+    suits millions of entries. Complex data work. Nothing is centred or scaled, and the norm pulls
+    gaps towards zero: standardise a table of a few unlike columns, or use `FactorAnalysis`. Where
+    the gaps are whole blocks, give the rank.
 
     A gap is NaN. In a sparse X, the stored entries are the seen ones, zeros included.
 
@@ -84,6 +86,10 @@ class MatrixCompletion(LowRankModel):
 
     _fills_rows = True
 
+    @property
+    def _prefers_standard_inputs(self) -> bool:
+        return self.n_components is None  # centring would add one to the rank
+
     def __init__(
         self,
         n_components: int | None = None,
@@ -129,10 +135,11 @@ class MatrixCompletion(LowRankModel):
                 "X has no entry but zeros and gaps, so there is nothing to learn from."
             )
         entries.data /= (unit := unit_of(entries.data))
+        warn_if_apart(marks_of(entries))
         alpha = self._validated(entries, rng) if is_auto else alpha / unit
         found, gap = self._solve(entries, alpha, monitor)
         monitor.warn_if_early("MatrixCompletion")
-        rank = int(np.sum(found.values > 1e-9 * found.values.max(initial=0)))
+        rank = int(np.sum(found.values > 1e-9 * found.values.max(initial=1e-3)))
         if self.n_components is not None and not alpha:
             reduced(self.n_components, rank, "The completion")
         found = LowRank(found.left[:, :rank], found.values[:rank], found.right[:rank])
@@ -140,7 +147,12 @@ class MatrixCompletion(LowRankModel):
         gain = unit**2 if self.n_components is not None else alpha * unit**2 or unit
         progress = progress_of(monitor) | {"objective": gain * monitor.objective}
         return self._adopt(
-            X, p, **described(found, unit), alpha=alpha * unit, dual_gap=gap, **progress
+            X,
+            p,
+            **described(found, unit, "Lower alpha."),
+            alpha=alpha * unit,
+            dual_gap=gap,
+            **progress,
         )
 
     def _solve(self, entries: Any, alpha: float, monitor: Monitor) -> tuple[LowRank, float | None]:
@@ -160,15 +172,22 @@ class MatrixCompletion(LowRankModel):
         )
         if not (held.any() and rest.data.any()):
             raise InputError("X has too few entries to hold some out. Give a number for alpha.")
-        top = from_products(as_linear_map("X", rest), np.zeros(rest.shape[1]), 1, rng, 2)[0][0]
-        errors: list[float] = []
-        while len(errors) < _MAX_TRIALS and (not errors or np.argmin(errors) >= len(errors) - 2):
+        centred = rest.copy()  # an offset would put the first trials far too high
+        centred.data -= (rest.sum(axis=0) / np.maximum(marks_of(rest).sum(axis=0), 1))[rest.indices]
+        top = from_products(as_linear_map("X", centred), np.zeros(rest.shape[1]), 1, rng, 2)[0][0]
+        top = top or 1.0
+        errors, best = list[Array](), 0
+        while len(errors) < _MAX_TRIALS and best >= len(errors) - 2:
             left, values, right = self._solve(
                 rest, top / 2 ** (len(errors) + 1), Monitor(300, 1e-5)
             )[0]
             guesses = at_entries(left * values, right, *(c[held] for c in whole.coords))
-            errors.append(float(np.linalg.norm(guesses - whole.data[held])))
-        return float(top / 2 ** (np.argmin(errors) + 1))
+            errors.append(squares(guesses - whole.data[held]))
+            best = int(np.sum(errors, axis=1).argmin())
+        # Of those that the held-out entries cannot tell apart, the largest takes out most noise.
+        excess = np.array(errors) - errors[best]
+        chance = excess.std(axis=1) / np.sqrt(held.sum())
+        return float(top / 2 ** (np.argmax(excess.mean(axis=1) <= chance) + 1))
 
     def transform(self, X: Any) -> Array:
         """The rows with their gaps filled, each by itself. What is seen stays as it is."""
@@ -218,7 +237,7 @@ def _warn_if_few(entries: Any, found: LowRank, regularized: bool) -> None:
         faults.append(f"That takes {freedom:,} entries at least, and {entries.nnz:,} are seen.")
     for name, own in zip(("row", "column"), counts, strict=True):
         if (short := np.flatnonzero(own < needed)).size:
-            first = f"the first is {name} {short[0]}"
+            first = f"the first has the index {short[0]}"
             faults.append(f"{len(short):,} {name}(s) have fewer than {needed} entries; {first}.")
     shares = np.sum(squares(found.left) * (marks_of(entries) @ squares(found.right).T), axis=0)
     if not regularized and (n_hidden := np.sum(shares < _HIDDEN * entries.nnz / n / p)):
@@ -226,6 +245,6 @@ def _warn_if_few(entries: Any, found: LowRank, regularized: bool) -> None:
     if faults:
         message = (
             f"The entries do not determine a matrix of rank {rank}. {' '.join(faults)} The filling "
-            "may be far off. Lower the rank or, if the entries are noisy, set alpha='auto'."
+            "may be far off. Lower the rank; or centre a noisy X, and set alpha='auto'."
         )
         warnings.warn(message, RankWarning, stacklevel=3)

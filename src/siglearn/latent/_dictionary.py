@@ -70,7 +70,8 @@ class DictionaryLearning(Transformer):
         k. None is no limit if there is an ``epsilon``, and else 5, but at most half the features.
     epsilon : float or None
         Stop adding atoms to a row once its residual's norm is at most this. For denoising take
-        about 1.1 √n_features times the noise's deviation.
+        about 1.1 √n_features times the noise's deviation. If the first atoms are poor, the early
+        iterations use only a few of them for each row.
     method : {"ksvd", "mod"}
         K-SVD refits one atom at a time, together with its weights. The method of optimal directions
         refits them all by least squares.
@@ -150,11 +151,14 @@ class DictionaryLearning(Transformer):
         (n, p), m = rows.shape, len(atoms)
         limit, floor = self._limit(m, p), _EXACT * np.vdot(rows, rows).real / n
         codes = Codes(np.full((n, limit), -1), np.zeros((n, limit), rows.dtype), rows.copy())
-        before = np.inf
+        before, cap = np.inf, limit
         while True:
-            encoder = Encoder(atoms, rows.dtype, limit, n)
+            encoder = Encoder(atoms, rows.dtype, cap, n)
             tasks = (slice(start, start + _TASK_ROWS) for start in range(0, n, _TASK_ROWS))
             list(pool(joblib.delayed(_code)(encoder, atoms, rows, codes, bound, s) for s in tasks))
+            if bound and not monitor.n_iter and np.sum(codes.places >= 0) > n * cap / 2 > n * p / 3:
+                cap = max(p // 8, 1)  # codes that dense fit any atoms, and so would teach nothing
+                continue
             if self.method == "ksvd":
                 update_atoms(atoms, tuple(codes))
             else:
@@ -162,15 +166,10 @@ class DictionaryLearning(Transformer):
             price = bound**2 / 4 * np.count_nonzero(codes.places >= 0)
             cost = (np.vdot(codes.residuals, codes.residuals).real + price) / n
             change, before = 0 if cost <= floor else abs(1 - before / cost), cost
-            if monitor.stops(cost * unit**2, change):
+            if monitor.stops(cost * unit**2, change if cap == limit else np.inf):
                 break
-            _replace(
-                atoms,
-                rows,
-                codes,
-                floor,
-                swaps=monitor.n_iter < min(_SWAP_ROUNDS, monitor.max_iter),
-            )
+            cap = min(2 * cap, limit) if change < 0.01 else cap
+            _replace(atoms, rows, codes, floor, swaps=monitor.n_iter < _SWAP_ROUNDS)
         monitor.warn_if_early("DictionaryLearning")
         energies = codes.energies(m)
         if (n_idle := np.count_nonzero(energies == 0)) and not bound:

@@ -10,6 +10,8 @@ from siglearn.core.parameters import check_choice, check_integer
 from siglearn.kernels._inputs import as_inputs, as_real
 from siglearn.latent._neighbor_graph import distinct_rows, own_nearest
 
+_REACH, _COPY = 10, 1e-4
+
 
 def intrinsic_dimension(
     X: ArrayLike,
@@ -23,13 +25,14 @@ def intrinsic_dimension(
     With rⱼ the distance to the j-th neighbour, it is 1 / mean ln(rₖ/rⱼ), over all points and j < k.
     Unlike a count of principal components, it is not raised by curvature. Noise raises it. Above a
     dimension of about 10 it is too low, unless the points are very many. The points must be
-    scattered at random, and not on a grid or evenly along a path. It costs one search of
+    scattered at random, and not on a grid or evenly along a path. It costs two searches of
     neighbours.
 
     Parameters
     ----------
     X : array of shape (n, n_features)
-        Equal rows count as one. A complex feature counts as two real ones.
+        Equal rows count as one, and so do those 10⁴ times closer than their tenth neighbours.
+        A complex feature counts as two real ones.
     method : {"likelihood", "two_neighbors"}
         The second takes k = 2, and so looks at the smallest scale: it is noisier, and less bent by
         curvature and uneven density.
@@ -53,7 +56,11 @@ def intrinsic_dimension(
     check_choice("method", method, ("likelihood", "two_neighbors"))
     k = check_integer("n_neighbors", n_neighbors, minimum=2) if method == "likelihood" else 2
     rows = as_real(as_inputs("X", X, "vectors"))
-    if len(points := rows[distinct_rows(rows)[0]]) <= k:
+    if len(points := rows[distinct_rows(rows)[0]]) > _REACH:  # a rounded copy is no neighbour
+        lengths, ends = own_nearest(points, _REACH, n_jobs)
+        copies = (lengths < _COPY * lengths[:, -1:]) & (ends < np.arange(len(points))[:, None])
+        points = points[~copies.any(axis=1)]
+    if len(points) <= k:
         raise InputError(f"X must have over {k} distinct rows, but has {len(points)}.")
     logs = np.log(np.maximum(own_nearest(points, k, n_jobs)[0], 1e-300))
     growth = logs[:, -1:] - logs[:, :-1]

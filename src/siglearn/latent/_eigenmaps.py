@@ -85,7 +85,7 @@ class LaplacianEigenmaps(GraphEmbedding):
         self,
         n_components: int = 2,
         *,
-        n_neighbors: int = 10,
+        n_neighbors: int | None = 10,
         radius: float | None = None,
         length_scale: float | Literal["auto"] = "auto",
         method: Literal["eigenmaps", "diffusion", "linear"] = "eigenmaps",

@@ -35,7 +35,7 @@ class GraphEmbedding(Transformer):
     _shown = ("eigenvalues", "n_pieces")
 
     n_components: int
-    n_neighbors: int
+    n_neighbors: int | None
     n_jobs: int | None
     embedding_: Array
     points_: Array
@@ -53,7 +53,8 @@ class GraphEmbedding(Transformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Embed the rows. y is ignored."""
-        k = check_integer("n_neighbors", self.n_neighbors)
+        unused = self.n_neighbors is None and self._radius() is not None
+        k = 1 if unused else check_integer("n_neighbors", self.n_neighbors)
         m = check_integer("n_components", self.n_components)
         rows = self._rows(X, continues=False)
         check_enough(len(rows), type(self).__name__)

@@ -19,6 +19,7 @@ from siglearn.latent._base import (
     progress_of,
     reduced,
     signed,
+    squares,
     unit_of,
 )
 from siglearn.latent._factor_fit import FLOORS, by_expectations, by_profile, grown, varimax
@@ -34,8 +35,6 @@ from siglearn.latent._factors import (
 )
 from siglearn.latent._whitening import whitening
 from siglearn.stats._summary import Summary
-
-_QUICK = 10**9  # products in an iteration
 
 
 class FactorAnalysis(Transformer):
@@ -54,7 +53,8 @@ class FactorAnalysis(Transformer):
     ----------
     n_components : int or "auto"
         m. ``"auto"`` is Bayesian PCA: a prior on each factor's size shrinks away those that are not
-        needed. It keeps from 1 to 100. With a whole table and ``"diag"``, the prior only picks m.
+        needed. It keeps up to 100, or one of nearly zeros if none is needed. With a whole table and
+        ``"diag"``, the prior only picks m.
     covariance_type : {"diag", "spherical"}
         A noise for each column, or one for all, which is probabilistic PCA. A noise is at least
         10⁻⁶ of its column's variance, or 10⁻¹² of their mean.
@@ -142,11 +142,12 @@ class FactorAnalysis(Transformer):
                 weights = np.full(len(rows), n / len(rows))
         else:
             check_memory(4 * rows.itemsize * p * m * m, f"{m} factors", "Lower n_components.")
-        if automatic and (kind == "diag" or (not whole and n * p * m * m > _QUICK)):
-            start = grown(rows, weights, m, kind)
+        if automatic and (kind == "diag" or not whole or rank < min(p, n - 1)):
+            start = grown(rows, weights, m, "diag" if whole else kind)
         else:  # for a whole table, one noise and a given m, this is the answer
             start = principal_factors(rows, weights, m, FLOORS[kind])
-        if whole and kind == "diag":
+        is_noise = automatic and np.sum(squares(start.loadings) / start.noise) < 1e-3
+        if whole and kind == "diag" and not is_noise:
             model = by_profile(
                 root, len(start.loadings), start.noise if automatic else None, monitor
             )

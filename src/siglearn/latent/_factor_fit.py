@@ -8,11 +8,13 @@ from siglearn.convex._quasi_newton import descend
 from siglearn.core.iteration import Monitor
 from siglearn.core.typing import Array
 from siglearn.latent._base import squares
-from siglearn.latent._factors import Factors, Moments, as_blocks, principal_factors
+from siglearn.latent._factors import Factors, Moments, as_blocks
 from siglearn.stats._summary import triangularize
 
 FLOORS = {"diag": 1e-6, "spherical": 1e-12}
 """The least noise, beside the variance of its own feature or the mean one."""
+
+_ROUNDING = 1e-5  # a slope at which the likelihood may no longer show a step's gain
 
 
 def by_profile(root: Array, m: int, noise: Array | None, monitor: Monitor) -> Factors:
@@ -38,6 +40,8 @@ def by_profile(root: Array, m: int, noise: Array | None, monitor: Monitor) -> Fa
 
     start = variances * (1 - 0.5 * m / p) / 2 if noise is None else noise
     logs = descend(loss, np.log(np.maximum(start, FLOORS["diag"])), monitor, Bounds(lowest, 1))
+    if monitor.tol and loss(logs)[2] < _ROUNDING:
+        monitor.converged = True
     powers, directions = best(logs)
     loadings = np.sqrt(np.maximum(powers[:m] - 1, 0))[:, None] * directions * np.exp(logs / 2)
     return Factors(np.zeros(p, root.dtype), loadings, np.exp(logs))
@@ -57,7 +61,7 @@ def by_expectations(
             return model
         model, errors = moments.maximize(automatic)
         pooled = np.full(len(errors), errors.sum() / moments.counts.sum())
-        noise = pooled if kind == "spherical" else errors / moments.counts
+        noise = pooled if kind == "spherical" else errors / (moments.counts + 1e-300)
         model, before = model._replace(noise=np.maximum(noise, FLOORS[kind])), loss
         model = model.pruned() if automatic else model
 
@@ -71,7 +75,7 @@ def missed_factors(rows: Array, weights: Array, model: Factors) -> Array:
     for block in as_blocks(rows, len(model.loadings)):
         found = model.posterior(block)
         errors[block.place] = (found.deviations - found.mean @ model.loadings) * block.seen
-    errors *= np.sqrt(weights[:, None] / (counts * model.noise))
+    errors *= np.sqrt(weights[:, None] / (np.maximum(counts, 1) * model.noise))
     _, values, directions = linalg.svd(triangularize(errors), full_matrices=False)
     ratio = rows.shape[1] / weights.sum()
     kept = values**2 > 1 + 2 * ratio + 2 * np.sqrt(ratio * (1 + ratio))
@@ -79,19 +83,26 @@ def missed_factors(rows: Array, weights: Array, model: Factors) -> Array:
 
 
 def grown(rows: Array, weights: Array, most: int, kind: str) -> Factors:
-    """Add factors to one, for as long as the errors show some, as a start for Bayesian PCA.
+    """Add factors for as long as the errors show some, as a start for Bayesian PCA.
 
     Shrinking from too many would be slow with gaps, and lets a factor take over one column's noise.
+    If there is none to add, the one that is left has collapsed.
     """
-    model, size = principal_factors(rows, weights, 1, FLOORS[kind]), 0
-    while True:
-        model = by_expectations(rows, weights, model, kind, True, Monitor(200, 1e-4))
-        if not size < len(model.loadings) < most:
-            return model
-        if not len(more := missed_factors(rows, weights, model)):
-            return model
+    seen = ~np.isnan(rows)
+    counts = np.maximum(weights @ seen, 1e-300)
+    mean = weights @ np.where(seen, rows, 0) / counts
+    variances = weights @ squares(np.where(seen, rows - mean, 0)) / counts
+    if variances.min() <= 1e-20 * variances.max():  # one noise would sink to a constant column's
+        kind = "diag"
+    noise = np.maximum(variances if kind == "diag" else variances.mean(), FLOORS[kind] + 0 * counts)
+    model, size = Factors(mean, 1e-6 * np.sqrt(noise, dtype=rows.dtype)[None], noise), 0
+    while size < most and len(more := missed_factors(rows, weights, model)):
+        start = model._replace(loadings=np.vstack([model.loadings[:size], more])[:most])
+        model = by_expectations(rows, weights, start, kind, True, Monitor(200, 1e-4))
+        if len(model.loadings) <= size:
+            break
         size = len(model.loadings)
-        model = model._replace(loadings=np.vstack([model.loadings, more])[:most])
+    return model
 
 
 def varimax(loadings: Array) -> Array:

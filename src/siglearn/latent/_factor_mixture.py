@@ -56,7 +56,7 @@ class MixtureOfFactorAnalyzers(DensityMixin, LatentModel):
         m. ``"auto"`` finds each component's own, up to 20, as `FactorAnalysis` does.
     covariance_type : {"spherical", "diag"}
         One noise for all features, which is a mixture of probabilistic PCA, or one for each. It is
-        at least 10⁻⁶ of the table's variance.
+        at least 10⁻⁶ of the variance within the clusters that it starts from.
     shared_noise : bool
         Whether the components have the same noise.
     n_init : int
@@ -245,6 +245,10 @@ class MixtureOfFactorAnalyzers(DensityMixin, LatentModel):
         if self.components_.dtype.kind != "c" and np.result_type(given, adjoint, R).kind == "c":
             raise InputError("The model is real. Give y and sensing's two parts as real rows.")
         half, logs, guesses = 1 if self.components_.dtype.kind == "c" else 0.5, [], []
+        spread = self.weights_ @ (squares(self.components_).sum(axis=1) + self.noise_variance_)
+        units = np.sqrt(spread @ squares(adjoint) + R.diagonal().real)
+        units[units == 0] = 1
+        given, adjoint, R = given / units, adjoint / units, R / np.outer(units, units)
         for weight, (mean, A, noise) in zip(self.weights_, models, strict=True):
             cross = A.T @ (A.conj() @ adjoint) + noise[:, None] * adjoint
             values, vectors = linalg.eigh(adjoint.conj().T @ cross + R)

@@ -8,18 +8,21 @@ from scipy.special import logsumexp
 
 from siglearn.core.iteration import ConvergenceWarning, Monitor
 from siglearn.core.typing import Array
+from siglearn.latent._base import squares
+from siglearn.latent._factor_fit import grown
 from siglearn.latent._factors import (
     Block,
     Factors,
     Moments,
     Posterior,
     as_blocks,
+    most_factors,
     principal_factors,
 )
 from siglearn.mixture._kmeans import KMeans
 
-_FLOOR = 1e-6  # of the variance of the whole table
-_FEWEST_ROWS = 1.5
+_FLOOR = 1e-6  # of the variance within the first clusters
+_FEWEST_ROWS = 0.5
 _RESTARTS = 3
 
 
@@ -34,10 +37,11 @@ class Design(NamedTuple):
 
 
 class Mixture(NamedTuple):
-    """The share and the model of each component."""
+    """The share and the model of each component, and the least noise that a fit may give them."""
 
     weights: Array
     models: list[Factors]
+    floor: float = 0.0
 
     def posteriors(self, block: Block) -> tuple[list[Posterior], Array, Array]:
         """Each component's posterior, its probability for each row, and the rows' log densities."""
@@ -55,13 +59,21 @@ def first_mixture(rows: Array, design: Design, rng: np.random.Generator) -> Mixt
     clusters = [rows[labels == k] for k in np.unique(labels)]
     sizes = np.array([len(own) for own in clusters])
     models = [_local(own, design) for own in clusters]
-    noise = sizes @ [model.noise for model in models] / len(rows)
-    return Mixture(sizes / len(rows), [model._replace(noise=noise) for model in models])
+    squared = (np.nanmean(squares(own - f.mean)) for own, f in zip(clusters, models, strict=True))
+    floor = max(_FLOOR * float(sizes @ list(squared)) / len(rows), 1e-16)
+    noise = np.maximum(sizes @ [model.noise for model in models] / len(rows), floor)
+    return Mixture(sizes / len(rows), [model._replace(noise=noise) for model in models], floor)
 
 
 def _local(rows: Array, design: Design) -> Factors:
-    m = min(design.n_factors, max(len(rows) // 2, 1)) if design.automatic else design.n_factors
-    return principal_factors(rows, np.ones(len(rows)), m, _FLOOR)
+    weights, m = np.ones(len(rows)), design.n_factors
+    if not design.automatic or len(rows) < 4:
+        return principal_factors(rows, weights, 1 if design.automatic else m, 1e-16)
+    rows = rows - (mean := principal_factors(rows, weights, 1, 1e-16).mean)
+    unit = max(np.sqrt(np.nanmean(squares(rows))), 1e-8)
+    found = grown(rows / unit, weights, min(m, most_factors(rows, spherical=True)), "spherical")
+    noise = np.full(len(mean), unit**2 * found.noise.mean())
+    return Factors(mean + unit * found.mean, unit * found.loadings, noise)
 
 
 def improve(rows: Array, mixture: Mixture, design: Design, monitor: Monitor) -> Mixture:
@@ -78,20 +90,25 @@ def improve(rows: Array, mixture: Mixture, design: Design, monitor: Monitor) -> 
             return mixture
         sizes = np.array([sums.whole[-1, -1].real for sums in moments])
         alive = np.flatnonzero(sizes >= min(_FEWEST_ROWS, sizes.max()))
-        mixture, before = _maximize([moments[k] for k in alive], design), densities.mean()
+        mixture, before = (
+            _maximize([moments[k] for k in alive], design, mixture.floor),
+            densities.mean(),
+        )
         if len(alive) < len(moments) and restarts:
             mixture, restarts = _with_another(rows, densities, mixture, design), restarts - 1
 
 
-def _maximize(moments: list[Moments], design: Design) -> Mixture:
+def _maximize(moments: list[Moments], design: Design, floor: float) -> Mixture:
     models, errors = zip(*(sums.maximize(design.automatic) for sums in moments), strict=True)
     counts = np.array([sums.counts for sums in moments])
     axes = (0,) * design.shared_noise + (1,) * design.spherical
     pooled = np.sum(errors, axes, keepdims=True) / (counts.sum(axes, keepdims=True) + 1e-300)
-    noises = np.broadcast_to(np.maximum(pooled, _FLOOR), counts.shape)
+    noises = np.broadcast_to(np.maximum(pooled, floor), counts.shape)
     found = [model._replace(noise=noise) for model, noise in zip(models, noises, strict=True)]
     sizes = np.array([sums.whole[-1, -1].real for sums in moments])
-    return Mixture(sizes / sizes.sum(), [f.pruned() if design.automatic else f for f in found])
+    return Mixture(
+        sizes / sizes.sum(), [f.pruned() if design.automatic else f for f in found], floor
+    )
 
 
 def _with_another(rows: Array, densities: Array, mixture: Mixture, design: Design) -> Mixture:
@@ -103,4 +120,6 @@ def _with_another(rows: Array, densities: Array, mixture: Mixture, design: Desig
         _local(near, design)._replace(noise=mixture.models[0].noise),
         len(near) / len(rows),
     )
-    return Mixture(np.r_[mixture.weights, share] / (1 + share), [*mixture.models, model])
+    return Mixture(
+        np.r_[mixture.weights, share] / (1 + share), [*mixture.models, model], mixture.floor
+    )

@@ -165,12 +165,11 @@ def principal_factors(rows: Array, weights: Array, m: int, floor: float) -> Fact
 
 
 def most_factors(rows: Array, spherical: bool) -> int:
-    """How many to start from, if their number is to be found."""
-    n, p = rows.shape
-    seen = np.count_nonzero(~np.isnan(rows)) / n
+    """How many the rows could bear, if their number is to be found."""
+    p = rows.shape[1]
     # With more, a noise for each feature would give the model more parameters than a covariance.
-    most = seen - 1 if spherical else seen + 0.5 - np.sqrt(2 * seen + 0.25)
-    return max(int(min(most + 1e-9, n * seen / p / 2, 100)), 1)
+    most = p - 1 if spherical else p + 0.5 - np.sqrt(2 * p + 0.25)
+    return max(int(min(most + 1e-9, np.count_nonzero(~np.isnan(rows)) / p / 2, 100)), 1)
 
 
 def column_scales(rows: Array, spherical: bool) -> tuple[Array, Array]:

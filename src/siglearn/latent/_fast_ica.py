@@ -91,26 +91,34 @@ class FastICA(Separator):
 
     def _unmix(self, white: White, monitor: Monitor) -> Array:
         start = check_random_state(self.random_state).standard_normal((white.m, white.m))
-        W = _orthonormal(start).astype(white.dtype)
-        pseudo = white.pseudo_covariance() if W.dtype.kind == "c" else None
-        step, smallest, n_stalled = 1.0, math.inf, 0
-        while True:
-            if pseudo is None:
-                target, contrast = _real_step(white, W, self.fun)
-            else:
-                target, contrast = _complex_step(white, W, self.fun, pseudo)
-            target = _orthonormal(target)
-            overlaps = np.einsum("ij,ij->i", target, W.conj())
-            change = max(1 - abs(overlaps).min(), 0)
-            if monitor.stops(contrast, change):
-                return target
-            smallest, n_stalled = min(smallest, change), (n_stalled + 1) * (change >= smallest)
-            if n_stalled == _PATIENCE:
-                step, smallest = max(step / 2, _SHORTEST_STEP), math.inf
-            if step < 1:
-                target *= np.where(overlaps == 0, 1, np.sign(overlaps)).conj()[:, None]
-                target = _orthonormal(W + step * (target - W))
-            W = target
+        if white.dtype.kind == "c" and self.fun == "logcosh":
+            # Sources that are not circular give this contrast saddles, on which it would linger.
+            start = fixed_point(white, start, "exp", Monitor(30, 1e-4))
+        return fixed_point(white, start, self.fun, monitor)
+
+
+def fixed_point(white: White, start: Array, fun: str, monitor: Monitor) -> Array:
+    """The rotation to which the iteration leads from a start."""
+    W = _orthonormal(start).astype(white.dtype)
+    pseudo = white.pseudo_covariance() if W.dtype.kind == "c" else None
+    step, smallest, n_stalled = 1.0, math.inf, 0
+    while True:
+        if pseudo is None:
+            target, contrast = _real_step(white, W, fun)
+        else:
+            target, contrast = _complex_step(white, W, fun, pseudo)
+        target = _orthonormal(target)
+        overlaps = np.einsum("ij,ij->i", target, W.conj())
+        change = max(1 - abs(overlaps).min(), 0)
+        if monitor.stops(contrast, change):
+            return target
+        smallest, n_stalled = min(smallest, change), (n_stalled + 1) * (change >= smallest)
+        if n_stalled == _PATIENCE:
+            step, smallest = max(step / 2, _SHORTEST_STEP), math.inf
+        if step < 1:
+            target *= np.where(overlaps == 0, 1, np.sign(overlaps)).conj()[:, None]
+            target = _orthonormal(W + step * (target - W))
+        W = target
 
 
 def _orthonormal(W: Array) -> Array:

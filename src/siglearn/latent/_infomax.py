@@ -21,6 +21,7 @@ from siglearn.latent._whitening import whitening
 from siglearn.stats._summary import Summary
 
 _FIRST_ROWS, _ROWS_A_COLUMN = 200, 10
+_FIRST_STEP, _LAST_STEP, _HALVED_AFTER = 1e-3, 5e-5, 30_000
 _NOT_CIRCULAR = (
     "Some flat sources are not circular, like BPSK, and InfomaxICA may leave those mixed. Use "
     "FastICA or JADE."
@@ -40,6 +41,8 @@ class Running(NamedTuple):
         Running means of sech² z, |z|² and z tanh z, which tell spiky sources from flat ones.
     last : ndarray of shape (p,)
         The latest row.
+    age : ndarray of shape (1,)
+        The rows that have been learned from, which set the default step.
     """
 
     held: Array
@@ -47,6 +50,7 @@ class Running(NamedTuple):
     span: Array
     moments: Array
     last: Array
+    age: Array
 
     @property
     def is_gathering(self) -> bool:
@@ -62,12 +66,14 @@ class InfomaxICA(Online, Separator):
         W ← W + μ (I − E[φ(z) zᴴ]) W.
 
     Unlike `FastICA` it does not force the sources to be exactly uncorrelated, which suits real
-    recordings such as EEG, and it needs no random start. An iteration costs O(N m²).
+    recordings such as EEG, and it draws nothing at random. It starts from a few iterations of
+    `FastICA`, and each of its own costs O(N m²).
 
     `process` takes that step for each sample, at O(m × n_features), and so follows a mixture that
     changes. It continues from `fit`. A new stream first gathers max(200, 10 × n_features) rows to
     whiten with, and answers those with zeros. A row that repeats the one before, as in digital
-    silence, teaches nothing. In a stream each source keeps its column, and is not sorted.
+    silence, teaches nothing. In a stream each source keeps its column, and is not sorted. If the
+    first rows have too low a rank, the last columns stay zero.
 
     Parameters
     ----------
@@ -81,8 +87,9 @@ class InfomaxICA(Online, Separator):
     solver : {"picard", "natural_gradient"}
         For `fit`. The first is L-BFGS with an approximate Hessian, and takes far fewer iterations.
     step_size : float or None
-        μ. None is 0.1 for the natural gradient of a record, and 0.001 for a sample of a stream. A
-        stream settles in about 30/μ samples, and its error grows as √μ.
+        μ. None is 0.1 for the natural gradient of a record, and for a stream it falls from 0.001
+        to 0.00005, at which it continues a fit. A stream follows a change in about 30/μ samples.
+        Its error grows as √μ, and is large at 0.001 for sources that pause, as speech does.
     max_iter : int
     tol : float
         Stop once every entry of I − E[φ(z) zᴴ] is below this.
@@ -94,8 +101,8 @@ class InfomaxICA(Online, Separator):
     components_, mixing_, mean_, n_components_, rank_
         As for `FastICA`.
     kurtosis_, objective_, n_iter_, converged_
-        Of `fit`. The objective is the negative log-likelihood of a white sample, but for constants.
-        It falls, except where a source changes its sign.
+        Of `fit`, until a stream continues it. The objective is the negative log-likelihood of a
+        white sample, but for constants. It falls, except where a source changes its sign.
     n_samples_seen_, n_skipped_ : int
         Of the stream.
 
@@ -168,14 +175,16 @@ class InfomaxICA(Online, Separator):
         if state["running"].is_gathering:
             state, start = self._gathered(state, rows, usable)
         W, mean, running = state["components"].copy(), state["mean"].copy(), state["running"]
-        running = running._replace(moments=running.moments.copy(), last=running.last.copy())
+        running = running._replace(
+            moments=running.moments.copy(), last=running.last.copy(), age=running.age.copy()
+        )
         sources = np.zeros((len(rows), len(W)), W.dtype)
         n_seen, n_skipped = (
             vars(self).get(f"n_{name}_", 0) for name in ("samples_seen", "skipped")
         )
         if start < len(rows):
-            options = float(self.step_size or 0.001), bool(self.extended)
-            arrays = W, mean, running.moments, running.last
+            options = float(self.step_size or 0), bool(self.extended)
+            arrays = W, mean, running.moments, running.last, running.age
             chunk = np.array(rows[start:], W.dtype, order="C"), usable[start:], sources[start:]
             if (failed := _follow(*chunk, *arrays, *options)) >= 0:
                 raise DivergenceError(
@@ -194,16 +203,17 @@ class InfomaxICA(Online, Separator):
             n_skipped=n_skipped + len(rows) - int(usable.sum()),
             running=running,
         )
-        return sources
+        spare = self._wanted(rows.shape[1]) - len(W) if len(running.held) else 0
+        return np.pad(sources, ((0, 0), (0, spare))) if spare else sources
 
     def _started(self, rows: Array) -> dict[str, Any]:
         p = rows.shape[1]
         held = np.zeros((max(_FIRST_ROWS, _ROWS_A_COLUMN * p), p), np.result_type(rows, float))
-        return {"running": Running(held, 0, held[:0].T, np.zeros((3, 0)), held[0])}
+        return {"running": Running(held, 0, held[:0].T, np.zeros((3, 0)), held[0], np.zeros(1))}
 
     def _resumed(self, p: int) -> dict[str, Any]:
         A = self.mixing_
-        fresh = Running(A.T[:0], 0, A, np.zeros((3, A.shape[1])), self.mean_)
+        fresh = Running(A.T[:0], 0, A, np.zeros((3, A.shape[1])), self.mean_, np.full(1, 1e9))
         running = vars(self).get("_running", fresh)
         if not running.is_gathering and min(self._wanted(p), self.rank_) != self.n_components_:
             raise self._changed("n_components")
@@ -214,7 +224,7 @@ class InfomaxICA(Online, Separator):
         self, state: dict[str, Any], rows: Array, usable: Array
     ) -> tuple[dict[str, Any], int]:
         """Hold first rows, and whiten by them. Until there are enough, that is provisional."""
-        held, n_held, _, _, last = state["running"]
+        held, n_held, _, _, last, age = state["running"]
         places = np.flatnonzero(usable)
         places = places[(rows[places] != np.vstack([last, rows[places]])[:-1]).any(axis=1)]
         places, held = places[: len(held) - n_held], held.copy()
@@ -226,7 +236,7 @@ class InfomaxICA(Online, Separator):
         W, span = np.zeros((m, p), held.dtype), np.zeros((p, m), held.dtype)
         W[: found.rank], span[:, : found.rank] = found.forward.T, found.backward.T
         last = held[max(n_held - 1, 0)]
-        running = Running(held, n_held, span, np.zeros((3, m)), last)
+        running = Running(held, n_held, span, np.zeros((3, m)), last, age)
         state = {"components": W, "mean": found.mean, "rank": found.rank, "running": running}
         return state, places[-1] + 1 if is_full else len(rows)
 
@@ -235,6 +245,7 @@ class InfomaxICA(Online, Separator):
         if running := vars(self).get("_running"):
             for name, axes in {"held": "hp", "span": "pm", "moments": "3m", "last": "p"}.items():
                 check_shape(name, getattr(running, name), axes, sizes | {"3": 3})
+            check_shape("age", running.age, "1", {"1": 1})
             if not 0 <= running.n_held <= len(running.held):
                 raise InputError("n_held must count some of the rows that are held.")
 
@@ -248,13 +259,14 @@ def _follow(
     mean: Array,
     moments: Array,
     last: Array,
-    step: float,
+    age: Array,
+    given: float,
     extended: bool,
 ) -> int:
     """Learn from each row in turn, and return the one at which W blew up, or −1.
 
-    The diagonal of the gradient is 1 − |z|², which holds the sources at unit variance. Dividing the
-    step by 1 + μ φᴴz keeps an outlier from throwing W far.
+    The diagonal of the gradient is 1 − |z|², which holds the sources at unit variance. The step
+    shrinks with φᴴz, which keeps an outlier from throwing W far.
     """
     m, p = W.shape
     circular = np.iscomplexobj(W)
@@ -271,7 +283,8 @@ def _follow(
             last[j], back[j] = x[j], 0
         if repeats:
             continue
-        load = 0.0
+        step, load = given or max(_FIRST_STEP / (1 + age[0] / _HALVED_AFTER), _LAST_STEP), 0.0
+        age[0] += 1
         for i in range(m):
             size = abs(z[i])
             tanh = math.tanh(size)
@@ -287,7 +300,7 @@ def _follow(
             load += max(gain, 1) * size * size
             for j in range(p):
                 back[j] += z[i].conjugate() * W[i, j]
-        mu = step / (1 + step * load)
+        mu = step / (1 + load * max(10 * step, 0.01 / m))
         for i in range(m):
             keep = 1 + mu * (1 - abs2(z[i]) + (score[i] * z[i].conjugate()).real)
             for j in range(p):

@@ -33,7 +33,7 @@ class Isomap(GraphEmbedding):
         Join the points within this distance instead.
     n_landmarks : int, "auto" or None
         Take paths from so many random points only. None is all the points, which is exact.
-        ``"auto"`` is all of up to 3,000, and otherwise 200.
+        ``"auto"`` is all of up to 3,000, and otherwise 200, which can miss a small branch.
     random_state : int, Generator, RandomState or None
         For the landmarks.
     n_jobs : int or None
@@ -76,7 +76,7 @@ class Isomap(GraphEmbedding):
         self,
         n_components: int = 2,
         *,
-        n_neighbors: int = 10,
+        n_neighbors: int | None = 10,
         radius: float | None = None,
         n_landmarks: int | Literal["auto"] | None = "auto",
         random_state: Seed = None,

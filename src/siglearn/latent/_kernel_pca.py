@@ -1,17 +1,20 @@
 """Principal components in a kernel's feature space."""
 
+import warnings
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from siglearn.core.errors import InputError
+from siglearn.core.errors import InputError, RankWarning
 from siglearn.core.parameters import check_choice, check_integer, check_memory, check_random_state
 from siglearn.core.typing import Array, Seed
+from siglearn.kernels._distances import median_distance
 from siglearn.kernels._features import choose_landmarks
 from siglearn.kernels._gram import check_definite, expansion, gram
 from siglearn.kernels._kernel import Kernel
 from siglearn.kernels._model import KernelModel
-from siglearn.latent._base import Transformer, check_enough, phases, reduced
+from siglearn.kernels._radial import Gaussian
+from siglearn.latent._base import Transformer, check_enough, phases, reduced, squares
 from siglearn.latent._eigen import largest
 from siglearn.latent._principal import Axes, check_request, count_for, from_summary
 from siglearn.stats._summary import Summary
@@ -37,7 +40,7 @@ class KernelPCA(Transformer, KernelModel):
     n_components : int, float, "gap" or None
         As for `PCA`. None is all with an eigenvalue above 10⁻¹² of the largest.
     kernel : Kernel, callable, "precomputed" or None
-        None is ``Gaussian()``.
+        None is `Gaussian`, with the median distance between rows as its length scale.
     n_landmarks : int or None
         Work in the span of so many rows (Nyström's method), each drawn where those before it
         explain least. None is exact.
@@ -112,6 +115,10 @@ class KernelPCA(Transformer, KernelModel):
         (kernel,), inputs, p = self._training_inputs(X)
         check_enough(n := len(inputs), "KernelPCA")
         m = check_request(self.n_components, n, f"since X has n_samples={n}")
+        if not center and self.n_components == "gap":
+            raise InputError("ranking='entropy' has no gap to cut at. Give n_components a count.")
+        if self.kernel is None:
+            kernel = Gaussian(median_distance(inputs, None))
         kernel = kernel._resolved(inputs, None)
         if self.n_landmarks is None:
             support, (axes, means) = np.arange(n), _exact(kernel, inputs, m, center)
@@ -187,6 +194,11 @@ def _by_landmarks(
         block = gram(kernel, X[start : start + _BLOCK_ROWS], X[support])
         summary, means = summary.merge(Summary.of(block @ projection)), means + block.sum(axis=0)
     axes = from_summary(summary, center)
+    if axes.norm**2 < 1e-8 * len(X) * squares(summary.mean).sum():
+        message = (
+            "The rows differ too little for landmarks to resolve. Centre X, or narrow the kernel."
+        )
+        warnings.warn(message, RankWarning, stacklevel=3)
     kept = axes.values**2 > _NEGLIGIBLE * axes.values.max(initial=0) ** 2
     weights = axes.directions[kept] @ projection.T
     return axes._replace(values=axes.values[kept], directions=weights), means / len(X)

@@ -8,6 +8,8 @@ import numpy as np
 from siglearn.core.errors import DivergenceError
 from siglearn.core.iteration import Monitor
 from siglearn.core.typing import Array
+from siglearn.latent._eigen import fixed_noise
+from siglearn.latent._fast_ica import fixed_point
 from siglearn.latent._separation import White
 
 _MEMORY = 7
@@ -76,7 +78,9 @@ def maximize_likelihood(
     white: White, extended: bool, step: float | None, monitor: Monitor
 ) -> Array:
     """By natural gradient steps of this size or, with None, by preconditioned L-BFGS."""
-    point = Point.at(white, np.eye(white.m, dtype=white.dtype))
+    # From a mixed start, a source can take the wrong sign and hold the fit in a poor optimum.
+    start = fixed_point(white, fixed_noise(white.m, white.m), "exp", Monitor(30, 1e-6))
+    point = Point.at(white, start)
     a, k = float(extended), point.spiky() if extended else np.ones(white.m)
     flips, memory = np.zeros(white.m), deque[tuple[Array, Array]](maxlen=_MEMORY)
     while True:

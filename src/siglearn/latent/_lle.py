@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from siglearn.core.parameters import check_number
+from siglearn.core.parameters import check_memory, check_number
 from siglearn.core.typing import Array
 from siglearn.latent._base import signed
 from siglearn.latent._eigen import smallest
@@ -21,8 +21,8 @@ class LocallyLinearEmbedding(GraphEmbedding):
     The weights W, which sum to 1, rebuild each point from its neighbours with the least error. The
     coordinates are the eigenvectors of (I − W)ᵀ(I − W) with the smallest eigenvalues, after the
     constant. It copes with holes and stretching better than `Isomap`, and with noise worse. It
-    costs O(N k² p) for the weights, and one sparse factorisation. A new row is the blend of its own
-    neighbours' coordinates.
+    costs O(N k² p) for the weights, and one sparse factorisation, which nears O(N²) memory if the
+    points fill many dimensions. A new row is the blend of its own neighbours' coordinates.
 
     Beside scikit-learn's class it takes complex rows and repeated ones, needs no random start, and
     says when the graph cannot determine the coordinates.
@@ -78,6 +78,7 @@ class LocallyLinearEmbedding(GraphEmbedding):
     def _blends(self, points: Array, rows: Array, lengths: Array, ends: Array) -> Any:
         """The weights, as a sparse matrix. A row that is one of the points is just that point."""
         (n, k), reg = ends.shape, check_number("reg", self.reg, "[1e-14, inf)")
+        check_memory(250 * n * k, f"Blending {k:,} neighbours a row", "Lower n_neighbors.")
         weights = np.empty((n, k))
         for own in blocks_of(n, k * max(k, points.shape[1])):
             sizes = np.where(lengths[own, -1], lengths[own, -1], 1)[:, None, None]
@@ -101,7 +102,7 @@ class LocallyLinearEmbedding(GraphEmbedding):
         pieces = np.unique(labels[closed], return_inverse=True)[1]
         if pieces.any():
             outcome = f"The first coordinates only tell them apart. Raise n_neighbors above {k}"
-            warn_of_pieces(pieces, outcome)
+            warn_of_pieces(pieces, "pieces that no edge leaves", outcome)
         errors = sparse.eye_array(n) - W
         vectors = smallest(errors.T @ errors, np.full(n, n**-0.5), m, try_products=False)[1]
         values = np.sum((errors @ vectors.T) ** 2, axis=0)

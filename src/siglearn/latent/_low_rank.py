@@ -1,15 +1,17 @@
 """What the models of one low-rank matrix share."""
 
+import warnings
 from typing import Any, ClassVar
 
 import numpy as np
 
+from siglearn.core.errors import RankWarning
 from siglearn.core.parameters import check_memory
 from siglearn.core.typing import Array
 from siglearn.latent._base import PROGRESS, Transformer, phases, squares
 from siglearn.latent._nuclear import LowRank
 
-_WORK_ARRAYS = 10
+_WORK_ARRAYS = 14
 
 
 class LowRankModel(Transformer):
@@ -25,7 +27,6 @@ class LowRankModel(Transformer):
         "n_components": "",
     } | PROGRESS
     _shown = ("n_components", "singular_values", "coherence", "alpha")
-    _prefers_standard_inputs = False
     _takes_gaps = True
 
     components_: Array
@@ -53,10 +54,12 @@ def check_dense(shape: tuple[int, ...], dtype: np.dtype, remedy: str) -> None:
     check_memory(_WORK_ARRAYS * dtype.itemsize * shape[0] * shape[1], what, remedy)
 
 
-def described(found: LowRank, unit: float) -> dict[str, Any]:
+def described(found: LowRank, unit: float, remedy: str) -> dict[str, Any]:
     """The stored values. A matrix of zeros keeps one component, with a singular value of 0."""
     left, values, right = found
     if not len(values):
+        message = f"The low-rank matrix is all zeros. {remedy}"
+        warnings.warn(message, RankWarning, stacklevel=3)
         left, values, right = (
             np.eye(len(left), 1, dtype=left.dtype),
             np.zeros(1),

@@ -10,6 +10,7 @@ from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_choice, check_integer, check_random_state
 from siglearn.core.tables import check_real
 from siglearn.core.typing import Array, Seed
+from siglearn.kernels._inputs import as_rows
 from siglearn.latent._base import Transformer, check_count, check_enough, phases, reduced
 from siglearn.latent._principal import from_summary
 from siglearn.latent._regression import blocks_of
@@ -52,7 +53,8 @@ class ClassicalMDS(Transformer):
         complex rows.
     n_landmarks : int, "auto" or None
         Scale so many random points, and place the others by their distances to those. None is all
-        the points. ``"auto"`` is all of up to 3,000, and otherwise 200.
+        the points. ``"auto"`` is all of up to 3,000, and otherwise 200, which can miss a group of
+        under one point in a hundred.
     random_state : int, Generator, RandomState or None
 
     Attributes
@@ -122,7 +124,8 @@ class ClassicalMDS(Transformer):
             check_integer("n_components", self.n_components),
             check_random_state(self.random_state),
         )
-        rows = self._rows(X, continues=False)
+        table = self._table(X, continues=False)
+        rows = as_rows(table)
         n, p = rows.shape
         check_enough(n, "ClassicalMDS")
         check_count(m, n, f"since X has n_samples={n}")
@@ -130,12 +133,11 @@ class ClassicalMDS(Transformer):
             self.n_landmarks, m + 1 if self.metric == "euclidean" else n, m, rng
         )
         if self.metric == "euclidean":
-            learned = _principal(rows, m)
+            learned = _principal(table, m)
         elif self.metric == "precomputed":
             _check_square(_check_distances(rows))
-            learned = scale_classically(
-                rows[:, landmarks] if len(landmarks) < n else rows, landmarks, m
-            )
+            own = rows[:, landmarks] if len(landmarks) < n else rows
+            learned = scale_classically(own, landmarks, m, float(np.finfo(table.dtype).eps))
         else:
             learned = scale_classically(self._distances(rows, rows[landmarks]), landmarks, m)
             learned["points"] = rows[landmarks]
@@ -144,6 +146,8 @@ class ClassicalMDS(Transformer):
     def _distances(self, rows: Array, points: Array, first: int = 0) -> Array:
         metric = "cityblock" if self.metric == "manhattan" else self.metric
         distances = cdist(check_real(rows), points, metric)
+        if metric == "correlation":
+            distances[np.ptp(rows, axis=1) == 0] = np.nan
         if (undefined := ~np.isfinite(distances)).any():
             row = first + undefined.sum(axis=1).argmax()
             raise InputError(f"Row {row} of X has no {metric} distance, since it is zero or flat.")

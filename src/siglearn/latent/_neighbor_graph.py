@@ -80,19 +80,21 @@ def connected(points: Array, edges: Edges, remedy: str) -> tuple[Any, int]:
     """The undirected graph, and the number of pieces that its shortest bridges had to join."""
     n_pieces, labels = connected_components(graph := edges.undirected(len(points)), directed=False)
     if n_pieces > 1:
-        warn_of_pieces(labels, f"They were joined by the shortest edges between them. {remedy}")
+        warn_of_pieces(
+            labels, "pieces", f"They were joined by the shortest edges between them. {remedy}"
+        )
     while labels.any():
         graph = graph.maximum(_bridges(points, labels).undirected(len(points)))
         labels = connected_components(graph, directed=False)[1]
     return graph, int(n_pieces)
 
 
-def warn_of_pieces(labels: Array, outcome: str) -> None:
+def warn_of_pieces(labels: Array, kind: str, outcome: str) -> None:
     """Name the pieces by their sizes."""
     sizes = np.sort(np.bincount(labels))[::-1]
     shown = ", ".join(f"{size:,}" for size in sizes[:5]) + ", …" * (len(sizes) > 5)
     message = (
-        f"The neighbour graph is disconnected: it has {len(sizes):,} pieces, of {shown} points. "
+        f"The neighbour graph is disconnected: it has {len(sizes):,} {kind}, of {shown} points. "
         f"{outcome}, or embed each piece by itself."
     )
     warnings.warn(message, RankWarning, stacklevel=5)

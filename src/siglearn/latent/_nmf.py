@@ -20,11 +20,10 @@ from siglearn.core.parameters import (
 from siglearn.core.tables import check_columns, check_real
 from siglearn.core.typing import Array, Seed
 from siglearn.latent._base import PROGRESS, Transformer, check_seen, progress_of, reduced, unit_of
-from siglearn.latent._nmf_descent import first_factors, iterate
-from siglearn.latent._nmf_steps import Data, divergences, least_squares_step, multiplicative_step
+from siglearn.latent._nmf_descent import GAP_WEIGHT, first_factors, gap_weight, settle
+from siglearn.latent._nmf_steps import Data, best_weights, divergences
 
 _BETAS = {"frobenius": 2.0, "kullback-leibler": 1.0, "itakura-saito": 0.0}
-_NEAR_EXACT = 1e-6  # of the cost of a constant; a fit that close is judged against this instead
 _THIN = 0.3  # the share of nonzeros under which it pays to visit only those
 _NEGATIVE = "Negative values in data cannot be factorised by NMF. Shift them, or take magnitudes."
 
@@ -33,7 +32,8 @@ class NMF(Transformer):
     """Write a non-negative table as a sum of non-negative parts: X ≈ W @ components_.
 
     Since parts can only add, they tend to be things: notes in a spectrogram, materials in spectra,
-    topics in counts of words. The factors are not unique. An iteration costs O(N p m), or
+    topics in counts of words. The factors are not unique. Columns in very different units
+    make it slow, so divide each by its mean first. An iteration costs O(N p m), or
     O(N p m²) with gaps under the squared error.
 
     Beside scikit-learn's class it reaches a cost sooner, takes NaN for a missing entry, and puts
@@ -42,7 +42,7 @@ class NMF(Transformer):
     Parameters
     ----------
     n_components : int or None
-        m. None is the number of features, which is seldom useful.
+        m. None is as many as there can be, which is seldom useful.
     beta_loss : {"frobenius", "kullback-leibler", "itakura-saito"} or float
         The cost: half the squared error; the divergence that suits counts; or the one that suits
         power spectra, which weighs quiet entries like loud ones and needs X > 0. They are the
@@ -63,11 +63,14 @@ class NMF(Transformer):
     components_ : ndarray of shape (n_components_, n_features)
         Rows of unit norm, from the part with the most energy. W carries the units of X.
     reconstruction_err_ : float
-        √(2 × cost), which for the squared error is ‖X − W H‖.
+        √(2 × the cost of what is seen), which for the squared error is ‖X − W H‖.
     n_components_ : int
-        Parts that the fit leaves empty are dropped, with a `RankWarning`.
+        It is at most the rank of X. If that is too low, there is a `RankWarning`.
+    mean_, gap_weight_ : ndarray, float
+        A gap counts as its column's mean, with this weight: a tenth of the share of the cost that
+        the parts leave. Otherwise a part that lies within a row's gaps could grow without bound.
     objective_, n_iter_, converged_
-        The cost, which never rises.
+        The cost, with that of any gaps. It never rises.
 
     Examples
     --------
@@ -82,6 +85,8 @@ class NMF(Transformer):
     _shapes: ClassVar = {
         "components": "mp",
         "reconstruction_err": "",
+        "mean": "p",
+        "gap_weight": "",
         "n_components": "",
     } | PROGRESS
     _shown = ("reconstruction_err",)
@@ -89,6 +94,8 @@ class NMF(Transformer):
     _takes_gaps = True
 
     components_: Array
+    mean_: Array
+    gap_weight_: float
 
     def __init__(
         self,
@@ -149,56 +156,47 @@ class NMF(Transformer):
         m = p if self.n_components is None else check_integer("n_components", self.n_components)
         check_memory(32 * m * (n + p + m), f"{m:,} parts", "Lower n_components.")
         if data.seen is not None:
-            check_seen(data.seen)
+            check_seen(data.seen > 0)
         if not data.values.max():
             raise InputError("X is all zeros, so it has no parts.")
         unit = unit_of(data.values.max())
         data = data._replace(values=data.values / unit)
-        descends = beta == 2 and self.solver != "mu"
-        W, H = first_factors(data, m, rng if self.init == "random" else None, not descends)
-        mean = data.values.sum() / (n * p if data.seen is None else data.seen.sum())
-        floor, costs = _NEAR_EXACT * n * p * mean**beta, []
-        for cost, factors in iterate(data, W, H.T.copy(), beta, descends):
-            costs.append(cost)
-            gain = (costs[-6:][0] - cost) / 5 / max(cost, floor) if len(costs) > 5 else np.inf
-            if monitor.stops(cost * unit**beta, max(gain, 0)):
-                W, H = factors[0], factors[1].T
+        means = data.values.sum(axis=0) / (n if data.seen is None else data.seen.sum(axis=0))
+        descends, plain = beta == 2 and self.solver != "mu", data.anchored(means, 0)
+        W, H = first_factors(plain.values, m, rng if self.init == "random" else None, not descends)
+        m, weight = reduced(min(n, p) if self.n_components is None else m, len(H)), GAP_WEIGHT
+        while data.seen is not None:  # rough fits, until the weight of the gaps has settled
+            W, H = settle(data.anchored(means, weight), W, H, beta, descends, Monitor(100, 1e-3))
+            if (found := gap_weight(plain, W, H, means, beta)) > weight / 2:
                 break
+            weight = found
+        W, H = settle(data.anchored(means, weight), W, H, beta, descends, monitor)
         monitor.warn_if_early("NMF")
         lengths = np.linalg.norm(H, axis=1)
-        energies = np.linalg.norm(W, axis=0) * lengths
-        m = reduced(m, int(np.sum(energies > 1e-12 * energies.max())), "The factorisation")
-        order = np.argsort(-energies, kind="stable")[:m]
-        W, H = np.ascontiguousarray(W[:, order] * lengths[order]), H[order] / lengths[order, None]
-        if beta == 2:  # so that transform gives the same
-            least_squares_step(data, W, H, 1000, 1e-10)
-        error = np.sqrt(2 * divergences(data, W, H, beta).sum()) * unit ** (beta / 2)
-        learned = {"components": np.ascontiguousarray(H), "reconstruction_err": float(error)}
-        self._adopt(X, p, **learned, n_components=m, **progress_of(monitor))
+        m = reduced(m, int(np.sum(W.any(axis=0) & (lengths > 0))), "The factorisation")
+        order = np.argsort(-np.linalg.norm(W, axis=0) * lengths, kind="stable")[:m]
+        H = np.ascontiguousarray(H[order] / lengths[order, None])
+        W = best_weights(data.anchored(means, weight), H, beta)
+        error = np.sqrt(2 * divergences(plain, W, H, beta).sum()) * unit ** (beta / 2)
+        self._adopt(
+            X,
+            p,
+            components=H,
+            reconstruction_err=float(error),
+            mean=means * unit,
+            gap_weight=weight if data.seen is not None else gap_weight(plain, W, H, means, beta),
+            n_components=m,
+            **progress_of(monitor) | {"objective": monitor.objective * unit**beta},
+        )
         return W * unit
 
     def transform(self, X: Any) -> Array:
-        """The best W for these rows, each by itself. A row of nothing but gaps gets zeros."""
+        """The best W for these rows, each by itself."""
         self._check_fitted()
-        beta, H = self._beta(), self.components_
-        data = self._data(X, beta, continues=True)
+        beta = self._beta()
+        data = self._data(X, beta, continues=True).anchored(self.mean_, self.gap_weight_)
         unit = unit_of(data.values.max())
-        data = data._replace(values=data.values / unit)
-        W = np.zeros((data.values.shape[0], len(H)))
-        if beta == 2:
-            least_squares_step(data, W, H, 10_000, 1e-26)
-            return W * unit
-        W += (data.values.sum(axis=1) / H.sum())[:, None]
-        active, before = np.flatnonzero(W[:, 0]), np.full(len(W), np.inf)
-        for _ in range(100):
-            own, found = data.take(active), W[active]
-            for _ in range(10):
-                found = multiplicative_step(own, found, H, beta)
-            costs = divergences(own, found, H, beta)
-            W[active], before[active], moving = found, costs, costs < (1 - 1e-6) * before[active]
-            if not (active := active[moving]).size:
-                break
-        return W * unit
+        return unit * best_weights(data._replace(values=data.values / unit), self.components_, beta)
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """The rows that these amounts of the parts add up to, which fills any gaps."""

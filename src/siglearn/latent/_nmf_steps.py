@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, optimize, sparse
 
 from siglearn.core.compiled import compiled
 from siglearn.core.typing import Array
 from siglearn.latent._regression import blocks_of, weighted_grams
 
-TINY = 1e-30  # beside data of size 1; a multiplicative step could never leave zero
+_TINY = 1e-30  # beside data of size 1
+_WELL_APART = 8
 _CACHE = 2**14
 
 
 class Data(NamedTuple):
-    """A table with zeros in its gaps, and 1 where it is ``seen`` or None. It may be sparse."""
+    """A table, which may be sparse; and None, or the weight with which each entry is ``seen``."""
 
     values: Any
     seen: Array | None
@@ -29,6 +30,18 @@ class Data(NamedTuple):
             arrange(self.values.T), None if self.seen is None else arrange(self.seen.T)
         )
 
+    def anchored(self, means: Array, weight: float) -> Self:
+        """With each gap as a faint sight of its column's mean."""
+        if self.seen is None:
+            return self
+        gaps = self.seen == 0
+        return type(self)(np.where(gaps, means, self.values), np.where(gaps, weight, 1.0))
+
+    @property
+    def weighted(self) -> Any:
+        """The values times their weights."""
+        return self.values if self.seen is None else self.seen * self.values
+
     def take(self, rows: Any) -> Self:
         """Some of its rows."""
         return type(self)(self.values[rows], None if self.seen is None else self.seen[rows])
@@ -36,7 +49,7 @@ class Data(NamedTuple):
 
 def least_squares_step(data: Data, W: Array, H: Array, sweeps: int, tol: float) -> float:
     """Coordinate descent on each row of W, in place. Returns ½‖X − WH‖² − ½‖X‖²."""
-    pulls = np.ascontiguousarray(data.values @ H.T)
+    pulls = np.ascontiguousarray(data.weighted @ H.T)
     if data.seen is None:
         return _descend((H @ H.T)[None], pulls, W, sweeps, tol)
     return sum(
@@ -61,8 +74,8 @@ def _descend(grams: Array, pulls: Array, W: Array, sweeps: int, tol: float) -> f
         for _ in range(sweeps):
             gain = 0.0
             for k in range(m):
-                if w[k] > 0 or slack[k] > 0:
-                    change = max(slack[k] / G[k, k], -w[k]) if G[k, k] > 0 else -w[k]
+                if (w[k] > 0 or slack[k] > 0) and G[k, k] > 0:
+                    change = max(slack[k] / G[k, k], -w[k])
                     w[k] += change
                     gain += change * change * G[k, k]
                     for j in range(m):
@@ -86,13 +99,45 @@ def multiplicative_step(data: Data, W: Array, H: Array, beta: float) -> Array:
         up, down = np.empty_like(W), np.empty_like(W)
         for own, (X, seen), fit in _fits(data, W, H):
             if beta == 1:
-                up[own] = np.divide(X, fit, out=fit) @ H.T
+                up[own] = np.divide(X if seen is None else seen * X, fit, out=fit) @ H.T
                 down[own] = H.sum(axis=1) if seen is None else seen @ H.T
             else:
                 weights = fit ** (beta - 1) if seen is None else seen * fit ** (beta - 1)
                 up[own], down[own] = (weights * X / fit) @ H.T, weights @ H.T
     ratio = up / np.maximum(down, 1e-300)
-    return np.maximum(W * (ratio if beta >= 1 else ratio ** (1 / (2 - beta))), TINY)
+    return lifted(W * (ratio if beta >= 1 else ratio ** (1 / (2 - beta))), beta)
+
+
+def lifted(W: Array, beta: float) -> Array:
+    """Kept clear of zero, which a multiplicative step cannot leave. A low β hears quiet parts."""
+    return np.maximum(W, (1e-9 if beta >= 1 else 1e-15) * W.max(axis=1, keepdims=True) + _TINY)
+
+
+def best_weights(data: Data, H: Array, beta: float) -> Array:
+    """The W that suits H, for each row by itself."""
+    W = np.zeros((data.values.shape[0], len(H)))
+    if beta == 2 and np.linalg.cond(H) < _WELL_APART:
+        least_squares_step(data, W, H, 10_000, 1e-26)
+        return W
+    if beta == 2:  # coordinate descent would crawl
+        Q, R = linalg.qr(H.T, mode="economic")
+        if data.seen is None:
+            problems: Any = ((R, pull) for pull in data.values @ Q)
+        else:
+            roots = np.sqrt(data.seen)
+            problems = (((r * H).T, r * x) for r, x in zip(roots, data.values, strict=True))
+        return np.array([optimize.nnls(A, b, maxiter=50 * len(H))[0] for A, b in problems])
+    W += (data.values.sum(axis=1) / H.sum())[:, None]
+    active, before = np.flatnonzero(W[:, 0]), np.full(len(W), np.inf)
+    for _ in range(100):
+        own, found = data.take(active), W[active]
+        for _ in range(10):
+            found = multiplicative_step(own, found, H, beta)
+        costs = divergences(own, found, H, beta)
+        W[active], before[active], moving = found, costs, costs < (1 - 1e-6) * before[active]
+        if not (active := active[moving]).size:
+            break
+    return W
 
 
 def divergences(data: Data, W: Array, H: Array, beta: float) -> Array:
@@ -104,7 +149,8 @@ def divergences(data: Data, W: Array, H: Array, beta: float) -> Array:
         return np.maximum(terms.sum(axis=1) + whole, 0)
     totals = np.empty(len(W))
     for own, (X, seen), fit in _fits(data, W, H):
-        totals[own] = _terms(X if seen is None else np.where(seen, X, fit), fit, beta).sum(axis=1)
+        terms = _terms(X, fit, beta)
+        totals[own] = (terms if seen is None else seen * terms).sum(axis=1)
     return np.maximum(totals, 0)
 
 
@@ -113,7 +159,7 @@ def _fits(data: Data, W: Array, H: Array) -> Iterator[tuple[slice, Data, Array]]
     for start in range(0, len(W), size):
         own = slice(start, start + size)
         fit = W[own] @ H
-        fit += TINY**2
+        fit += _TINY**2
         yield own, data.take(own), fit
 
 
@@ -140,5 +186,5 @@ def _at_entries(starts: Array, columns: Array, W: Array, Ht: Array) -> Array:
             value = 0.0
             for k in range(W.shape[1]):
                 value += W[n, k] * Ht[columns[at], k]
-            fit[at] = max(value, TINY**2)
+            fit[at] = max(value, _TINY**2)
     return fit

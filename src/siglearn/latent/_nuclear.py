@@ -78,7 +78,9 @@ def minimize_nuclear(
     step balances those two residuals. With a ``growth`` the step shrinks by that in each iteration,
     and only the first counts.
     """
-    norm, size = largest_value(M), np.linalg.norm(M)
+    means = M.sum(axis=0) / (len(M) if seen is None else np.maximum(seen.sum(axis=0), 1))
+    spread = np.linalg.norm(M - (means if seen is None else seen * means))  # an offset hides errors
+    norm, size = largest_value(M), max(spread, 1e-5 * np.linalg.norm(M))
     step = first = norm / 1.25
     Y = M / max(norm, abs(M).max() / misfit.bound) * (growth is not None)
     Z = M
@@ -111,7 +113,7 @@ def minimize_nuclear(
 def threshold_iteration(M: Array, seen: Array, monitor: Monitor) -> LowRank:
     """Singular value thresholding, which minimises τ‖L‖_* + ½‖L‖² for a large τ instead."""
     size, share = np.linalg.norm(M), seen.mean()
-    level, step = 2.5 * size / np.sqrt(share), 1.2 / share
+    level, step = 5 * size / np.sqrt(share), 1.2 / share
     Y = np.ceil(level / (step * largest_value(M))) * step * M  # past the steps that leave L zero
     while True:
         found = shrink(Y, level)

@@ -22,6 +22,7 @@ from siglearn.latent._principal import (
     from_products,
     from_summary,
     power_passes,
+    sparse_norm,
 )
 from siglearn.latent._supervision import check_target_kernel, supervised
 from siglearn.latent._whitening import count_above
@@ -58,12 +59,13 @@ class PCA(Transformer):
         ``"full"`` is accurate for every component. ``"gram"``, or ``"covariance_eigh"``, is faster
         and loses singular values under 10⁻⁷ of the largest. The last two need a count, and take a
         sparse matrix or an operator too; ``"randomized"`` is approximate where eigenvalues are
-        close. ``"auto"`` takes the cheapest, but leaves ``"gram"`` if a wanted component is weak.
+        close. ``"auto"`` takes the cheapest, which is ``"randomized"`` for a few components of
+        thousands of rows and columns. It leaves ``"gram"`` if a wanted component is weak.
     target_kernel : Kernel, "labels" or None
         For supervised PCA: the directions are the leading eigenvectors of XᴴKX, where K is this
         kernel of the y that ``fit`` is given. ``"labels"`` is 1 where two rows have the same label.
     random_state : int, Generator, RandomState or None
-        For ``"randomized"``.
+        For ``"randomized"``. Where ``"auto"`` chose that, None is a fixed seed.
 
     Attributes
     ----------
@@ -150,7 +152,11 @@ class PCA(Transformer):
             axes, mean, summary = self._exactly(table, solver, m)
         if self.target_kernel is not None:
             axes, summary = supervised(table - mean, y, self.target_kernel, axes), None
-        count = reduced(count_for(self.n_components, axes, n), len(axes.values))
+        count = reduced(
+            count_for(self.n_components, axes, n),
+            len(axes.values),
+            "X" if self.target_kernel is None else "What X says of y",
+        )
         return self._keep(X, axes, count, mean, n, summary)
 
     def _solver(self, n: int, p: int, m: int | None, implicit: bool) -> str:
@@ -188,25 +194,26 @@ class PCA(Transformer):
         return from_summary(summary, self.center), summary.mean * self.center, kept
 
     def _by_products(self, X: Any, table: Any, m: int, solver: str) -> tuple[Axes, Array]:
-        (n, p), precision = table.shape, 1e-16
-        if not isinstance(table, np.ndarray):
-            A: LinearMap = table
-            shift = A.adjoint(np.full(n, self.center / n)).conj()
-            mean, precision = shift, 1e-14
-        else:
-            precision = float(np.finfo(check_values("X", table).dtype).eps)
+        (n, p), precision = table.shape, 1e-14
+        if isinstance(table, np.ndarray):
+            precision = max(float(np.finfo(check_values("X", table).dtype).eps), 1e-15)
             mean = table.mean(axis=0, dtype=double_of(table.dtype)) * self.center
             rows = table - mean
-            A, shift = LinearMap.of_matrix(rows), np.zeros_like(mean)
-        rng = check_random_state(self.random_state) if solver == "randomized" else None
-        values, directions = from_products(A, shift, m, rng)
+            rows -= (offset := np.full(n, self.center / n) @ rows)
+            A, mean, shift = LinearMap.of_matrix(rows), mean + offset, np.zeros_like(mean)
+        else:
+            A = table
+            mean = shift = A.adjoint(np.full(n, self.center / n)).conj()
+        unasked = self.svd_solver == "auto" and self.random_state is None
+        rng = check_random_state(0 if unasked else self.random_state)
+        values, directions = from_products(A, shift, m, rng if solver == "randomized" else None)
         if is_operator(X):
             norm = estimated_norm(A, shift, values, directions)
         elif sparse.issparse(X):
-            norm = np.sqrt(max(np.sum(A.column_norms**2 - n * abs(mean) ** 2), values @ values))
+            norm = sparse_norm(A.matrix, mean)
         else:
             norm = linalg.norm(rows.ravel("K"), check_finite=False)
-        noise = 4 * max(precision, 1e-15) * np.hypot(np.sqrt(n) * abs(mean), norm / np.sqrt(p))
+        noise = 4 * precision * np.hypot(np.sqrt(n) * abs(mean), norm / np.sqrt(p))
         rank = count_above(values, directions, noise)
         return Axes(values[:rank], directions[:rank], norm, min(n - self.center, p)), mean
 

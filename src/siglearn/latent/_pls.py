@@ -39,7 +39,8 @@ class PLS(TwoViews):
     coef_, intercept_ : ndarray
         The prediction is ``X @ coef_.T + intercept_``.
     x_rotations_, y_rotations_, x_mean_, y_mean_, y_loadings_, target_mean_, correlations_
-        As for `CCA`, but the scores keep their own variances.
+        As for `CCA`, but the scores keep their own variances. In a regression, those of y are along
+        its loadings, and are not deflated. ``fit_transform`` gives only those of X, for a pipeline.
     n_components_ : int
 
     Examples

@@ -18,6 +18,7 @@ from siglearn.latent._whitening import count_above
 from siglearn.stats._summary import EPS, Summary, column_norms
 
 _OVERSAMPLING = 10
+_CLEAR_GAP = 4
 _BLOCK_VALUES = 2**16
 
 
@@ -56,11 +57,13 @@ def count_for(n_components: Any, axes: Axes, n_rows: int) -> int:
     if n_components != "gap":
         shares = np.cumsum((axes.values / axes.norm) ** 2)
         return min(int(shares.searchsorted(n_components, "right")) + 1, rank)
-    if rank < axes.room or rank < 2:
+    if rank < 2:
         return rank
     # The smallest eigenvalues of a nearly square table of noise fall steeply, and mean nothing.
     ratios = (axes.values[:-1] / axes.values[1:])[: max(n_rows // 2, 1)]
-    return int(ratios.argmax()) + 1
+    # The fall to zero is the gap of data without noise, but not that of a few redundant columns.
+    is_exact = rank < axes.room and (2 * rank <= axes.room or ratios.max() < _CLEAR_GAP)
+    return rank if is_exact else int(ratios.argmax()) + 1
 
 
 def from_summary(summary: Summary, center: bool) -> Axes:
@@ -171,6 +174,13 @@ def from_products(
     basis = linalg.qr(basis, mode="economic", check_finite=False)[0]
     vectors, values, _ = linalg.svd(backward(basis), full_matrices=False, check_finite=False)
     return values[:m], vectors.conj().T[:m]
+
+
+def sparse_norm(columns: Any, mean: Array) -> float:
+    """Of a compressed-column matrix less its mean, by differences, which cannot cancel."""
+    counts = np.diff(columns.indptr)
+    parts = columns.data - mean.repeat(counts), np.sqrt(columns.shape[0] - counts) * mean
+    return float(linalg.norm(np.concatenate(parts)))
 
 
 def estimated_norm(A: LinearMap, mean: Array, values: Array, directions: Array) -> float:

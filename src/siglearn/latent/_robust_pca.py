@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from siglearn.convex._threshold import soft
+from siglearn.convex._threshold import clip_modulus, soft
 from siglearn.core.errors import InputError
 from siglearn.core.iteration import Monitor
 from siglearn.core.parameters import check_number
@@ -16,6 +16,7 @@ from siglearn.latent._nuclear import Misfit, minimize_nuclear
 from siglearn.latent._regression import regress
 
 _ROUNDS = 200
+_HEADROOM = 100
 
 
 class RobustPCA(LowRankModel):
@@ -67,6 +68,7 @@ class RobustPCA(LowRankModel):
     """
 
     _shapes: ClassVar = LowRankModel._shapes | {"sparse": "np", "noise_level": ""}
+    _prefers_standard_inputs = False
 
     sparse_: Array
     noise_level_: float
@@ -90,7 +92,7 @@ class RobustPCA(LowRankModel):
         """Split the matrix. y is ignored."""
         deviation = np.sqrt(check_number("noise_var", self.noise_var, "[0, inf)"))
         growth = None if self.growth is None else check_number("growth", self.growth, "(1, 10]")
-        monitor, rows = Monitor(self.max_iter, self.tol), self._rows(X, continues=False)
+        rows = self._rows(X, continues=False)
         check_dense(rows.shape, rows.dtype, "Use fewer rows; decompose then takes the others.")
         check_seen(seen := ~np.isnan(rows))
         alpha = (max(rows.shape) * seen.mean()) ** -0.5 if self.alpha is None else self.alpha
@@ -98,21 +100,29 @@ class RobustPCA(LowRankModel):
         level = float(deviation * np.sqrt(seen.mean()) * np.sqrt(rows.shape).sum())
         if not (M := np.where(seen, rows, 0)).any():
             raise InputError("X is all zeros, so there is nothing to split.")
-        unit = unit_of(M)
-        misfit = Misfit(level / unit, alpha)
-        found, gap = minimize_nuclear(
-            M / unit, None if seen.all() else seen, misfit, growth, monitor
-        )
+        # An error counts only by its direction, so a huge one can be cut down to a size that leaves
+        # L its digits. If L comes near that size, the entry was no error.
+        ceiling = _HEADROOM * max(np.quantile(abs(M[M != 0]), 0.75), level)
+        while True:
+            monitor, cut = Monitor(self.max_iter, self.tol), clip_modulus(M, ceiling)
+            unit, mask = unit_of(cut), None if seen.all() else seen
+            found, gap = minimize_nuclear(
+                cut / unit, mask, Misfit(level / unit, alpha), growth, monitor
+            )
+            if not (unit * abs(found.dense()[abs(M) > ceiling]) > ceiling / 2).any():
+                break
+            ceiling *= _HEADROOM
+        objective = unit * monitor.objective + alpha * np.sum(abs(M) - abs(cut))
         monitor.warn_if_early("RobustPCA")
         return self._adopt(
             X,
             rows.shape[1],
-            **described(found, unit),
+            **described(found, unit, "Raise alpha, or lower noise_var."),
             sparse=_gross(rows, unit * found.dense(), level * alpha),
             alpha=alpha,
             noise_level=level,
             dual_gap=gap,
-            **progress_of(monitor) | {"objective": unit * monitor.objective},
+            **progress_of(monitor) | {"objective": objective},
         )
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
@@ -127,7 +137,7 @@ class RobustPCA(LowRankModel):
         """
         rows, basis = self._rows(X, continues=True), self._basis
         seen, rows = ~np.isnan(rows), np.where(np.isnan(rows), 0, rows)
-        typical = np.linalg.norm(self.singular_values_) / np.sqrt(self.sparse_.size)
+        typical = np.hypot.reduce(self.singular_values_) / np.sqrt(self.sparse_.size)
         weights = np.zeros((len(rows), len(basis)), np.result_type(rows, basis))
         active, errors = np.flatnonzero(np.full(len(rows), typical > 0)), rows
         for _ in range(_ROUNDS):

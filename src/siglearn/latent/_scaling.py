@@ -41,12 +41,14 @@ def choose_landmarks(n_landmarks: Any, n: int, m: int, rng: np.random.Generator)
     return np.arange(n) if size == n else np.sort(rng.choice(n, size, replace=False))
 
 
-def scale_classically(distances: Array, landmarks: Array, m: int) -> dict[str, Any]:
-    """Embed points from a row of distances each. The eigenvalues are those of all the points."""
+def scale_classically(
+    distances: Array, landmarks: Array, m: int, precision: float = 0.0
+) -> dict[str, Any]:
+    """Embed points from a row of distances each. They came with this relative ``precision``."""
     B = distances[landmarks]
     B /= (unit := unit_of(B.max()))
     B *= B
-    means, rounding = B.mean(axis=0), 1e-14 * len(B)
+    means, rounding = B.mean(axis=0), max(1e-14 * len(B), 2 * precision * np.sqrt(len(B)))
     B -= means
     B -= (means - means.mean())[:, None]
     B *= -0.5
@@ -66,7 +68,9 @@ def scale_classically(distances: Array, landmarks: Array, m: int) -> dict[str, A
     return {
         "embedding": embedding,
         "eigenvalues": np.sum(embedding**2, axis=0),
-        "distortion": float(-lowest / values[0]) if lowest < -1e3 * rounding else 0.0,
+        "distortion": float(-lowest / values[0])
+        if lowest < -max(rounding, 1e-11 * len(B))
+        else 0.0,
         "landmarks": landmarks,
         "scaling": scaling._replace(projection=scaling.projection @ turn, shift=-center @ turn),
     }

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from siglearn.core.errors import InputError
 from siglearn.core.typing import Array
-from siglearn.kernels._gram import expansion
+from siglearn.kernels._gram import diagonal, expansion
 from siglearn.kernels._inputs import as_inputs
 from siglearn.kernels._kernel import Kernel
 from siglearn.latent._eigen import largest
@@ -30,14 +30,25 @@ def supervised(rows: Array, y: Any, kernel: Any, axes: Axes) -> Axes:
     scores = rows @ axes.directions.conj().T / axes.norm
     if isinstance(kernel, Kernel):
         targets = as_inputs("y", np.reshape(y, (len(rows), -1)), "vectors")
-        moments = scores.conj().T @ expansion(kernel.resolved(targets), targets, targets, scores)
+        kernel = kernel.resolved(targets)
+        moments = scores.conj().T @ expansion(kernel, targets, targets, scores)
+        largest_possible = abs(diagonal(kernel, targets)).sum()
     else:
-        labels = np.unique(np.reshape(y, len(rows)), return_inverse=True)[1]
+        labels, largest_possible = _codes(y), len(rows)
         sums = sparse.coo_array((np.ones(len(rows)), (labels, np.arange(len(rows))))) @ scores
         moments = sums.conj().T @ sums
     values, vectors = largest(moments, len(moments))
-    vectors = vectors[values > max(1e-12 * values[0], 1e-20 if isinstance(kernel, str) else 0)]
+    vectors = vectors[values > max(1e-12 * values[0], 1e-20 * largest_possible)]
     if not len(vectors):
         raise InputError("By this target_kernel no direction of X bears on y. Does y vary?")
     norms = axes.norm * column_norms(scores @ vectors.T)
     return Axes(norms, vectors.conj() @ axes.directions, axes.norm, len(vectors))
+
+
+def _codes(y: Any) -> Array:
+    """A number for each different label, or row of labels."""
+    rows, codes = np.asarray(y, object).reshape(len(y), -1).tolist(), dict[Any, int]()
+    for n, row in enumerate(rows):
+        if any(label is None or str(label) in ("nan", "<NA>") for label in row):
+            raise InputError(f"y[{n}] is missing. Every row needs a label.")
+    return np.array([codes.setdefault(tuple(row), len(codes)) for row in rows])

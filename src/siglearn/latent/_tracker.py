@@ -27,9 +27,9 @@ class Memory(NamedTuple):
     method : str
     roots : ndarray of shape (0, 1 or p, m, m)
         Triangular roots of the scores' weighted covariance: for PETRELS, one for each feature.
-    levels : ndarray of shape (3,)
-        The recent peak of the samples' norm, the sum of their weights, and how many have come since
-        the basis of PETRELS was last made orthonormal.
+    levels : ndarray of shape (5,)
+        The recent peak of the samples' norm; the sum of their weights; how many have come since the
+        basis was made orthonormal; and weighted sums of the noise's variance and of their energy.
     """
 
     method: str
@@ -45,6 +45,7 @@ class Tracked(NamedTuple):
     scores : ndarray of shape (n, n_components)
     estimate : ndarray of shape (n, n_features)
         The row as the subspace explains it: without most of its noise, and with its gaps filled.
+        One with under m + 3 entries is shrunk towards zero, as far as the noise calls for.
     """
 
     scores: Array
@@ -71,7 +72,7 @@ class SubspaceTracker(Online):
         β. The memory is about 1/(1 − β) rows. With gaps it should hold each feature many times m.
     step_size : float or None
         For ``"grouse"``: the share of the angle to a row by which it turns. 1 is best without
-        noise. None is 2m over the length of the memory, but at most 1.
+        noise. None is 2m over the length of the memory and the share seen, but at most 1.
     init : array of shape (n_components, n_features) or None
         Rows that span the start. None is a fixed basis that favours no direction.
     nan_policy : {"raise", "omit"}
@@ -83,13 +84,13 @@ class SubspaceTracker(Online):
         Rows that span the subspace. They are not eigenvectors, and move smoothly with it.
     n_components_, n_samples_seen_ : int
     n_skipped_ : int
-        Rows that were omitted, or had fewer than m entries and taught nothing.
+        Rows that were omitted, or that gaps left with m entries or fewer, which teach nothing.
 
     Examples
     --------
     >>> import numpy as np
     >>> from siglearn.latent import SubspaceTracker
-    >>> X = np.outer(np.random.default_rng(0).standard_normal(200), [3, 0, 4])
+    >>> X = np.outer(np.random.default_rng(0).standard_normal(2000), [3, 0, 4])
     >>> tracker = SubspaceTracker(n_components=1, method="grouse", step_size=1)
     >>> scores, estimate = tracker.process(X)
     >>> abs(tracker.process([[6, 0, np.nan]]).estimate).round(6)
@@ -189,12 +190,16 @@ class SubspaceTracker(Online):
             raise InputError(f"init must be {m} independent rows of {p}, but has {start.shape}.")
         dtype, n_roots = double_of(np.result_type(dtype, start)), _n_roots(self.method, p)
         check_memory(2 * dtype.itemsize * n_roots * m * m, "PETRELS", "Use method='grouse'.")
-        memory = Memory(self.method, np.zeros((n_roots, m, m), dtype), np.zeros(3))
+        memory = Memory(self.method, np.zeros((n_roots, m, m), dtype), np.zeros(5))
         return linalg.polar(start)[0].astype(dtype), memory
 
     def transform(self, X: Any) -> Array:
         """The least-squares scores of rows in the subspace as it is now. Nothing is learned."""
-        return project(self._rows(X, continues=True), self.components_)
+        rows, (noise, energy) = self._rows(X, continues=True), self._memory.levels[3:]
+        m, scores = self.n_components_, project(rows, self.components_)
+        short = np.sum(~np.isnan(rows), axis=1) < min(rows.shape[1], m + 3)
+        scores[short] = project(rows[short], self.components_, m * noise / (energy or 1))
+        return scores
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """The rows that these scores stand for."""
@@ -205,7 +210,7 @@ class SubspaceTracker(Online):
         method, roots, levels = self._memory
         n_roots = _n_roots(check_choice("method", method, _METHODS), sizes["p"])
         check_shape("roots", roots, "rmm", sizes | {"r": n_roots})
-        check_shape("levels", levels, "3", {"3": 3})
+        check_shape("levels", levels, "5", {"5": 5})
         if roots.dtype != self.components_.dtype or levels.dtype != float:
             raise InputError("roots must have the type of components, and levels must be real.")
 

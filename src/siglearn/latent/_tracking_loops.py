@@ -10,7 +10,7 @@ import numpy as np
 
 from siglearn.core.compiled import compiled
 from siglearn.core.typing import Array
-from siglearn.core.vectors import abs2, add_scaled, all_within, dot_conj, energy, fill, scale
+from siglearn.core.vectors import abs2, add_scaled, all_within, copy, dot_conj, energy, fill, scale
 
 OPAST, PAST, GROUSE, PETRELS = range(4)
 
@@ -47,41 +47,44 @@ def track(
             known = X[t, j] == X[t, j]
             x[j], seen[j] = X[t, j] if known else 0, known
             n_seen += known
-        for k in range(m):
-            w[k] = dot_conj(x, B[k])
-        if method == PETRELS or n_seen < p:
-            _project(B, seen, w, factor, error)
-        fill(estimate, 0)
-        for k in range(m):
-            add_scaled(estimate, w[k], B[k])
-            scores[t, k] = w[k]
-        for j in range(p):
-            error[j], estimates[t, j] = seen[j] * (x[j] - estimate[j]), estimate[j]
-        n_sparse += n_seen < m
+        # With hardly more entries than scores, least squares would blow the noise up.
+        is_short = n_seen < min(p, m + 3)
+        ridge = m * levels[3] / levels[4] if is_short and levels[4] > 0 else 0.0
+        work = w, estimate, error, factor
+        _fit(B, x, seen, method == PETRELS or n_seen < p, ridge, work)
+        copy(scores[t], w)
+        copy(estimates[t], estimate)
         size = math.sqrt(energy(x))
-        if n_seen < m or size < _SILENCE:
+        if n_seen <= m and n_seen < p:
+            n_sparse += 1
             continue
+        if size < _SILENCE:
+            continue
+        if method == GROUSE and ridge:  # its turn needs an error at right angles to the basis
+            _fit(B, x, seen, True, 0.0, work)
+        levels[3] = forgetting * levels[3] + energy(error) / max(n_seen - m, 1)
+        levels[4] = forgetting * levels[4] + size * size * p / n_seen
         if levels[1] == 0:
             for j in range(len(roots)):
                 for k in range(m):
                     roots[j, k, k] = size / math.sqrt(n_seen)
         levels[0], levels[1] = max(decay * levels[0], size), forgetting * levels[1] + 1
         if method == GROUSE:
-            _turn(B, w, estimate, error, step if step else min(1.0, 2 * m / levels[1]))
+            _turn(B, w, estimate, error, step if step else min(1.0, 2 * m * p / n_seen / levels[1]))
         elif method == PETRELS:
             for j in range(p):
                 _absorb(roots[j], w, seen[j], decay, _FLOOR * levels[0], gain)
                 for k in range(m):
                     B[k, j] += error[j] * gain[k].conjugate()
-            levels[2] = (levels[2] + 1) % m
-            if not levels[2]:
-                _rebase(B, roots)
         else:
             _absorb(roots[0], w, 1.0, decay, _FLOOR * levels[0], gain)
             if method == OPAST:
                 _keep_orthonormal(B, gain, error)
             for k in range(m):
                 add_scaled(B[k], gain[k].conjugate(), error)
+        levels[2] = (levels[2] + 1) % (m if method == PETRELS else 4 * m)
+        if method != PAST and not levels[2]:
+            _rebase(B, roots)
         for k in range(m):
             if not all_within(B[k], 1e30):
                 return n_sparse, t
@@ -89,12 +92,34 @@ def track(
 
 
 @compiled(inline=True)
-def _project(B: Array, seen: Array, w: Array, L: Array, work: Array) -> None:
+def _fit(
+    B: Array,
+    x: Array,
+    seen: Array,
+    solves: bool,
+    ridge: float,
+    work: tuple[Array, Array, Array, Array],
+) -> None:
+    """The scores, the estimate and the error of a row, into ``work``."""
+    w, estimate, error, factor = work
+    for k in range(w.size):
+        w[k] = dot_conj(x, B[k])
+    if solves:
+        _project(B, seen, ridge, w, factor, error)
+    fill(estimate, 0)
+    for k in range(w.size):
+        add_scaled(estimate, w[k], B[k])
+    for j in range(x.size):
+        error[j] = seen[j] * (x[j] - estimate[j])
+
+
+@compiled(inline=True)
+def _project(B: Array, seen: Array, share: float, w: Array, L: Array, work: Array) -> None:
     """Turn the correlations w into the least-squares scores of the entries that are seen."""
     for i in range(w.size):
         for j in range(work.size):
             work[j] = seen[j] * B[i, j]
-        ridge = _RIDGE * energy(B[i])
+        ridge = (share + _RIDGE) * energy(B[i])
         for k in range(i + 1):
             value = dot_conj(B[k], work)
             for j in range(k):
@@ -140,8 +165,8 @@ def _absorb(L: Array, w: Array, weight: float, decay: float, floor: float, gain:
 def _rebase(B: Array, roots: Array) -> None:
     """Make B orthonormal, and change the roots to match, which alters no estimate.
 
-    Left alone, the basis of PETRELS grows without bound and its rows close up. Taking the last row
-    first keeps the roots triangular.
+    Left alone, the basis of PETRELS grows without bound, and rounding ruins that of OPAST where the
+    data have too low a rank. Taking the last row first keeps the roots triangular.
     """
     for k in range(len(B) - 1, -1, -1):
         for i in range(k + 1, len(B)):

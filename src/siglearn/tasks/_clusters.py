@@ -57,6 +57,8 @@ def choose_count(
         tried = count
         progress("Counting clusters", min(count / (_ALWAYS_TRIED + 1), 0.99))
         trial = clone(plan).set_params(**{f"model__{parameter}": count})
+        if hasattr(trial.model, "n_factors"):  # a rough fit ranks as well, and takes far less time
+            trial.model.tol = max(trial.model.tol, 0.01)
         try:
             with warnings_as_notes([]):
                 fitted = train_copy(trial, X, y, scale)[0]

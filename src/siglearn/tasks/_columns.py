@@ -123,7 +123,8 @@ def choose_inputs(
         merged = None
         if kind == "labels":
             labels, merged = distinct_labels(chunk, column, column in offer.labelled)
-        reason = _reason_to_omit(table, chunk, column, kind, labels, in_time)
+        timed = not takes_labels and fold(column) in CLOCK_NAMES
+        reason = _reason_to_omit(table, chunk, column, kind, labels, in_time or timed)
         if labels and not takes_labels:
             reason = reason or "holds labels, which this model does not take"
         if reason and not chosen:

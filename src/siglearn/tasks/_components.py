@@ -16,8 +16,8 @@ _KERNEL_COMPONENTS, _LANDMARKS = 10, 500
 
 
 def suit_count(model: Any, X: Array, given: Mapping[str, Any]) -> list[str]:
-    """Set the size of a model that was only named, where its own default would be of no use."""
-    name, chosen = type(model).__name__, {}
+    """Set what a model that was only named needs, where its default does not suit a table."""
+    name, chosen = type(model).__name__, dict[str, Any]()
     if name == "NMF":
         sample = np.ma.masked_invalid(X[:: len(X) // _MAX_ROWS + 1])
         energies = linalg.svdvals(np.where(sample.mask, sample.mean(axis=0).filled(0), sample)) ** 2
@@ -26,11 +26,11 @@ def suit_count(model: Any, X: Array, given: Mapping[str, Any]) -> list[str]:
     elif name == "KernelPCA":
         chosen = {"n_components": min(_KERNEL_COMPONENTS, max(len(X) - 1, 1))}
         chosen |= {"n_landmarks": _LANDMARKS} if len(X) > _MAX_ROWS else {}
+    elif name == "MatrixCompletion" and given.get("method") != "svt" and np.isnan(X).any():
+        chosen = {"alpha": "auto"}
     chosen = {key: value for key, value in chosen.items() if key not in given}
     model.set_params(**chosen)
-    return [
-        f"{key} was set to {n}. --set {key}=N picks another number." for key, n in chosen.items()
-    ]
+    return [f"{key} was set to {n}. --set {key}=N picks a number." for key, n in chosen.items()]
 
 
 def describe_components(fitted: TableModel) -> list[dict[str, Any]]:

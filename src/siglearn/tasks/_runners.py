@@ -20,6 +20,8 @@ from siglearn.core.typing import Array
 
 Answers: TypeAlias = dict[str, Array]
 
+BY_INPUT = "#"
+
 _UPDATE_ROWS = 256
 _ANSWERS = ("predict", "score_samples", "transform")
 
@@ -65,8 +67,9 @@ class Runner(ABC):
 
     def push(self, X: Array, y: Array, learn: bool = False) -> Answers:
         """Take the next rows, and give the answers that are ready."""
-        if not self.takes_gaps:
-            self._gaps = np.r_[self._gaps, self._n_given + np.flatnonzero(has_gap(X))]
+        if not self.takes_gaps or is_transformer(self.model):  # it can make nothing of nothing
+            gaps = np.isnan(X).all(axis=1) if self.takes_gaps else has_gap(X)
+            self._gaps = np.r_[self._gaps, self._n_given + np.flatnonzero(gaps)]
         self._n_given += len(X)
         return self._blanked(self._step(X, y, learn))
 
@@ -164,8 +167,12 @@ class RowRunner(Runner):
             answers |= ((f"probability_{k}", p) for k, p in enumerate(model.predict_proba(X).T))
         if has_centers(model):
             answers["distance"] = model.transform(X).min(axis=1)
-        if has_components(model):
-            answers |= self._components(model.transform(X))
+        if getattr(model, "_fills_rows", False):
+            answers |= _by_input("filled", model.transform(X))
+        elif has_components(model):
+            answers |= self._components(scores := model.transform(X))
+            if hasattr(model, "sparse_"):
+                answers |= _by_input("low_rank", model.inverse_transform(scores))
         if hasattr(model, "score_samples") and not is_supervised(model):
             answers["log_density"] = model.score_samples(X)
         if any(values.ndim > 1 for values in answers.values()):
@@ -302,6 +309,11 @@ class SequenceRunner(Runner):
         answers = self._stream._table_answers(self._stream.process(X))
         answers["log_density"] = np.where(np.isnan(X).all(axis=1), np.nan, answers["log_density"])
         return answers
+
+
+def _by_input(kind: str, rows: Array) -> Answers:
+    """Columns that stand for the inputs. The table's model gives them their names and units."""
+    return {f"{kind}{BY_INPUT}{j}": column for j, column in enumerate(rows.T)}
 
 
 def _process(model: Any, X: Array, y: Array, learn: bool) -> Array:

@@ -15,7 +15,7 @@ from siglearn.core.parameters import check_memory
 from siglearn.core.typing import Array
 from siglearn.io._cells import Column, fold_label
 from siglearn.io._table import Chunk, Table
-from siglearn.tasks._runners import Answers, Runner, runner_for
+from siglearn.tasks._runners import BY_INPUT, Answers, Runner, is_transformer, runner_for
 
 
 class Term(NamedTuple):
@@ -200,7 +200,12 @@ class TableModel(Specification):
         known = self._labels(name)
         if not known:
             advice = "If the column holds labels, fit with it in --categories."
-            return chunk.numbers(found, advice if is_input else "")
+            numbers = chunk.numbers(found, advice if is_input else "")
+            refused = is_transformer(self.model) and get_tags(self.model).input_tags.positive_only
+            if refused and (below := np.flatnonzero(numbers.real < 0)).size:
+                fault = f"{type(self.model).__name__} takes no negative value. Shift the column."
+                raise chunk.error(int(below[0]), found, fault)
+            return numbers
         exact, folds = {s: i for i, s in enumerate(known)}, Counter(map(fold_label, known))
         near = {key: i for i, key in enumerate(map(fold_label, known)) if key and folds[key] == 1}
         labels = chunk.labels(found)
@@ -251,9 +256,12 @@ class TableModel(Specification):
             answers["prediction"] = answers["prediction"].astype(str).astype(object)
         if "log_density" in answers:
             answers["log_density"] = answers["log_density"] - np.log(self.scale).sum()
-        if answers and getattr(self.model, "_fills_rows", False):
-            filled = np.column_stack(list(answers.values())) * self.scale + self.center
-            return {f"filled_{term.name}": filled[:, j] for j, term in enumerate(self._terms())}
+        if is_transformer(self.model):
+            names = self.get_feature_names_out()
+            center, scale, _ = np.broadcast_arrays(self.center, self.scale, names)
+            for key in [key for key in answers if BY_INPUT in key]:
+                kind, j = key.partition(BY_INPUT)[0], int(key.partition(BY_INPUT)[2])
+                answers[f"{kind}_{names[j]}"] = answers.pop(key) * scale[j] + center[j]
         return answers
 
     def _answer(self, X: Array, y: Array) -> Answers:

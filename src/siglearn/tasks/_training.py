@@ -10,7 +10,7 @@ from siglearn.core.messages import listing
 from siglearn.core.parameters import check_flag, check_integer
 from siglearn.core.typing import Array, Seed
 from siglearn.io._table import Chunk
-from siglearn.tasks._runners import Answers, has_gap, is_binary
+from siglearn.tasks._runners import Answers, has_gap, is_binary, is_transformer
 from siglearn.tasks._scores import LOG_DENSITY, Metric, baselines, metric_for, score_terms
 from siglearn.tasks._table_model import TableModel
 
@@ -79,6 +79,8 @@ def choose_scaling(model: Any, scale: bool | None) -> bool:
         return model._prefers_standard_inputs and not (bound or periodic)
     if check_flag("scale", scale) and not model.__sklearn_tags__().input_tags.two_d_array:
         raise InputError(f"{type(model).__name__} takes its column as it is. Drop --scale.")
+    if scale and is_transformer(model) and model.__sklearn_tags__().input_tags.positive_only:
+        raise InputError(f"{type(model).__name__} takes no negative value. Drop --scale.")
     return scale
 
 
