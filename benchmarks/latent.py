@@ -65,12 +65,12 @@ def dictionary() -> Iterator[Row]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             target = error(theirs)
-        for n_iter in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64):
+        for n_iter in (*range(1, 8), *range(8, 65, 2)):
             ours = DictionaryLearning(256, max_iter=n_iter, tol=0, random_state=0)
             if (own := error(ours)) <= target:
                 break
         settings = ", ".join(f"`{key}={value!r}`" for key, value in options.items()) or "defaults"
-        quality = f"error {own / target:.3f} of its own, in {n_iter} iteration(s)"
+        quality = f"error {own / target:.3f} of its own"
         yield _row(f"256 atoms from 20,000 patches; peer's {settings}", ours, theirs, X, 3, quality)
 
 

@@ -29,6 +29,7 @@ _ALIKE = 0.99
 _SWAP_ROUNDS = 30  # after which atoms that have grown alike are left, so that the error settles
 _EXACT = 1e-24  # of the energy
 _TASK_ROWS = 2048
+_WINDOW = 5
 
 
 class Codes(NamedTuple):
@@ -54,10 +55,11 @@ class DictionaryLearning(Transformer):
 
         minimise ‖X − codes @ components_‖²,   with at most k nonzeros in each code
 
-    It codes all the rows as `sparse_encode` does, and refits the atoms, in turn. A row keeps its
-    old code if that is better. An atom that is unused, or has grown like another, is replaced by
-    a badly fitted row; only that can raise the error. Learned atoms denoise, inpaint
-    and compress better than fixed ones. An iteration costs O(N m (p + k²)).
+    It codes all the rows as `sparse_encode` does, and refits the atoms, in turn. An atom that is
+    unused, or has grown like another, is replaced by a badly fitted row. The error can rise a
+    little in an iteration: keeping each row's better code would prevent that, but ends in worse
+    atoms. Learned atoms denoise, inpaint and compress better than fixed ones. An iteration costs
+    O(N m (p + k²)).
 
     Beside scikit-learn's class it is faster, limits the count of atoms and not their ℓ1 norm, and
     takes complex data. Nothing is centred: take each image patch's mean out first.
@@ -76,10 +78,10 @@ class DictionaryLearning(Transformer):
         K-SVD refits one atom at a time, together with its weights. The method of optimal directions
         refits them all by least squares.
     dict_init : array of shape (n_components, n_features) or None
-        None draws rows of X.
+        None draws rows of X, with chances that follow their energies.
     max_iter : int
     tol : float
-        Stop once an iteration changes the objective by less than this share.
+        Stop once an iteration lowers the objective by less than this share, on average over five.
     random_state : int, Generator, RandomState or None
     n_jobs : int or None
         Threads for coding. The result does not depend on it.
@@ -151,7 +153,7 @@ class DictionaryLearning(Transformer):
         (n, p), m = rows.shape, len(atoms)
         limit, floor = self._limit(m, p), _EXACT * np.vdot(rows, rows).real / n
         codes = Codes(np.full((n, limit), -1), np.zeros((n, limit), rows.dtype), rows.copy())
-        before, cap = np.inf, limit
+        lowest, cap = [np.inf] * _WINDOW, limit
         while True:
             encoder = Encoder(atoms, rows.dtype, cap, n)
             tasks = (slice(start, start + _TASK_ROWS) for start in range(0, n, _TASK_ROWS))
@@ -165,14 +167,15 @@ class DictionaryLearning(Transformer):
                 _optimal_directions(atoms, codes)
             price = bound**2 / 4 * np.count_nonzero(codes.places >= 0)
             cost = (np.vdot(codes.residuals, codes.residuals).real + price) / n
-            change, before = 0 if cost <= floor else abs(1 - before / cost), cost
+            lowest.append(min(cost, lowest[-1]))
+            change = 0 if cost <= floor else (lowest[-1 - _WINDOW] / lowest[-1] - 1) / _WINDOW
             if monitor.stops(cost * unit**2, change if cap == limit else np.inf):
                 break
             cap = min(2 * cap, limit) if change < 0.01 else cap
             _replace(atoms, rows, codes, floor, swaps=monitor.n_iter < _SWAP_ROUNDS)
         monitor.warn_if_early("DictionaryLearning")
         energies = codes.energies(m)
-        if (n_idle := np.count_nonzero(energies == 0)) and not bound:
+        if (n_idle := np.count_nonzero(energies == 0)) and monitor.converged and not bound:
             message = f"No row uses {n_idle} of the {m} atoms, which come last. Lower n_components."
             warnings.warn(message, RankWarning, stacklevel=2)
         atoms = signed(atoms[np.argsort(-energies, kind="stable")])
@@ -186,7 +189,9 @@ class DictionaryLearning(Transformer):
         m = usual if self.n_components is None else check_integer("n_components", self.n_components)
         check_memory(2 * rows.itemsize * m * max(m, p), f"{m:,} atoms", "Lower n_components.")
         if given is None:
-            drawn = rng.permutation(np.flatnonzero(rows.any(axis=1)))[:m]
+            live = np.flatnonzero(energies := squares(rows).sum(axis=1))
+            waits = np.log(rng.standard_exponential(len(live))) - np.log(energies[live])
+            drawn = live[np.argsort(waits)[:m]]
             given = np.vstack([rows[drawn], rng.standard_normal((m - len(drawn), p))])
         elif given.shape != (m, p) or not given.any(axis=1).all():
             raise InputError(
@@ -212,7 +217,7 @@ def _code(encoder: Encoder, atoms: Array, X: Array, codes: Codes, bound: float, 
     for start in range(own.start, min(own.stop, len(X)), len(dense)):
         rows = slice(start, min(start + len(dense), own.stop, len(X)))
         encoder.encode(X[rows], bound, dense[: rows.stop - start])
-        take_codes(dense, X[rows], atoms, tuple(part[rows] for part in codes), bound > 0)
+        take_codes(dense, X[rows], atoms, tuple(part[rows] for part in codes))
 
 
 def _optimal_directions(atoms: Array, codes: Codes) -> None:

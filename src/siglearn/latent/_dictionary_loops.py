@@ -10,30 +10,19 @@ from siglearn.core.vectors import add_scaled, copy, dot_conj, energy, fill
 
 
 @compiled
-def take_codes(
-    dense: Array, X: Array, atoms: Array, codes: tuple[Array, ...], always: bool
-) -> None:
-    """Move new codes out of ``dense``, which ends as zeros, wherever they fit at least as well.
-
-    ``codes`` holds the places, the values and the residuals.
-    """
+def take_codes(dense: Array, X: Array, atoms: Array, codes: tuple[Array, ...]) -> None:
+    """Move new codes out of ``dense``, which ends as zeros, and work out their residuals."""
     places, values, residuals = codes
-    own, weights = np.empty(places.shape[1], places.dtype), np.empty(places.shape[1], X.dtype)
-    residual = np.empty(X.shape[1], X.dtype)
     for n in range(len(X)):
-        fill(own, -1)
-        fill(weights, 0)
-        copy(residual, X[n])
+        fill(places[n], -1)
+        fill(values[n], 0)
+        copy(residuals[n], X[n])
         count = 0
         for k in range(len(atoms)):
             if dense[n, k] != 0:
-                own[count], weights[count], dense[n, k] = k, dense[n, k], 0
-                add_scaled(residual, -weights[count], atoms[k])
+                places[n, count], values[n, count], dense[n, k] = k, dense[n, k], 0
+                add_scaled(residuals[n], -values[n, count], atoms[k])
                 count += 1
-        if always or energy(residual) <= energy(residuals[n]):
-            copy(places[n], own)
-            copy(values[n], weights)
-            copy(residuals[n], residual)
 
 
 @compiled

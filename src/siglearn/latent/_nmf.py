@@ -21,7 +21,7 @@ from siglearn.core.tables import check_columns, check_real
 from siglearn.core.typing import Array, Seed
 from siglearn.latent._base import PROGRESS, Transformer, check_seen, progress_of, reduced, unit_of
 from siglearn.latent._nmf_descent import GAP_WEIGHT, first_factors, gap_weight, settle
-from siglearn.latent._nmf_steps import Data, best_weights, divergences
+from siglearn.latent._nmf_steps import Data, best_weights, divergences, least_squares_step
 
 _BETAS = {"frobenius": 2.0, "kullback-leibler": 1.0, "itakura-saito": 0.0}
 _THIN = 0.3  # the share of nonzeros under which it pays to visit only those
@@ -175,8 +175,10 @@ class NMF(Transformer):
         lengths = np.linalg.norm(H, axis=1)
         m = reduced(m, int(np.sum(W.any(axis=0) & (lengths > 0))), "The factorisation")
         order = np.argsort(-np.linalg.norm(W, axis=0) * lengths, kind="stable")[:m]
-        H = np.ascontiguousarray(H[order] / lengths[order, None])
-        W = best_weights(data.anchored(means, weight), H, beta)
+        W, H = np.ascontiguousarray(W[:, order] * lengths[order]), H[order] / lengths[order, None]
+        H = np.ascontiguousarray(H)
+        if beta == 2:  # so that transform gives nearly the same
+            least_squares_step(data.anchored(means, weight), W, H, 50, 1e-8)
         error = np.sqrt(2 * divergences(plain, W, H, beta).sum()) * unit ** (beta / 2)
         self._adopt(
             X,
@@ -191,7 +193,7 @@ class NMF(Transformer):
         return W * unit
 
     def transform(self, X: Any) -> Array:
-        """The best W for these rows, each by itself."""
+        """The best W for these rows, each by itself. That of `fit_transform` may be a bit short."""
         self._check_fitted()
         beta = self._beta()
         data = self._data(X, beta, continues=True).anchored(self.mean_, self.gap_weight_)

@@ -14,6 +14,7 @@ from siglearn.latent._nmf_steps import (
     least_squares_step,
     lifted,
     multiplicative_step,
+    total_divergence,
 )
 from siglearn.latent._principal import from_products
 
@@ -90,7 +91,7 @@ def _iterate(
     raises the cost is taken again plainly.
     """
     flipped = data.flipped(by_rows=not descends)
-    energy = (data.weighted * data.values).sum() / 2
+    energy, total = (data.weighted * data.values).sum() / 2, total_divergence(data, beta)
 
     def step(data: Data, own: Array, other: Array) -> tuple[Array, float]:
         if not descends:
@@ -104,13 +105,14 @@ def _iterate(
         return lifted(new * np.clip(new / old, 0.5, 2) ** share, beta)
 
     ahead = kept = W, V
-    best, momentum, ceiling, plain = np.inf, 0.4, 1.0, True
+    highest = 1.0 if descends else 0.9  # above which multiplicative steps amplify rounding
+    best, momentum, ceiling, plain = np.inf, 0.4, highest, True
     while True:
         share = 0.0 if plain else momentum
         left = step(data, ahead[0], ahead[1])[0]
         far = beyond(left, W, share)
         right, cost = step(flipped, ahead[1], far)
-        cost = cost if descends else divergences(data, far, right.T, beta).sum()
+        cost = cost if descends else total(far, right.T)
         if cost > best and not plain:
             W, V = ahead = kept
             momentum, ceiling, plain = momentum / 1.5, momentum, True
@@ -118,6 +120,6 @@ def _iterate(
         if descends:
             _revive(data, far, right)
         ahead, kept, W, V = (far, beyond(right, V, share)), (far, right), left, right
-        momentum, ceiling = min(1.05 * momentum, ceiling), min(1.01 * ceiling, 1.0)
+        momentum, ceiling = min(1.05 * momentum, ceiling), min(1.01 * ceiling, highest)
         best, plain = min(cost, best), False
         yield best, kept

@@ -1,10 +1,10 @@
 """Steps that improve one factor of X ≈ W H, under a squared error or a β-divergence."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import linalg, optimize, sparse
+from scipy import linalg, optimize, sparse, special
 
 from siglearn.core.compiled import compiled
 from siglearn.core.typing import Array
@@ -154,13 +154,25 @@ def divergences(data: Data, W: Array, H: Array, beta: float) -> Array:
     return np.maximum(totals, 0)
 
 
+def total_divergence(data: Data, beta: float) -> Callable[[Array, Array], float]:
+    """Their sum as a function of W and H. Of Kullback-Leibler's, most terms need no work."""
+    if beta != 1 or data.seen is not None or sparse.issparse(data.values):
+        return lambda W, H: float(divergences(data, W, H, beta).sum())
+    constant = special.xlogy(data.values, data.values).sum() - data.values.sum()
+
+    def total(W: Array, H: Array) -> float:
+        logs = sum(np.vdot(X, np.log(fit, out=fit)) for _, (X, _), fit in _fits(data, W, H))
+        return float(max(constant - logs + W.sum(axis=0) @ H.sum(axis=1), 0))
+
+    return total
+
+
 def _fits(data: Data, W: Array, H: Array) -> Iterator[tuple[slice, Data, Array]]:
-    size = max(_CACHE // H.shape[1], 16)
+    size, bare = max(_CACHE // H.shape[1], 16), W.min(initial=1) * H.min() < _TINY**2
     for start in range(0, len(W), size):
         own = slice(start, start + size)
         fit = W[own] @ H
-        fit += _TINY**2
-        yield own, data.take(own), fit
+        yield own, data.take(own), fit + _TINY**2 if bare else fit
 
 
 def _terms(X: Array, fit: Array, beta: float) -> Array:

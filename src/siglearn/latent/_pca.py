@@ -4,17 +4,18 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import linalg, sparse
+from scipy import sparse
 
 from siglearn.core.arrays import double_of
 from siglearn.core.errors import InputError
-from siglearn.core.linear_map import LinearMap, as_linear_map, is_operator
+from siglearn.core.linear_map import as_linear_map, is_operator
 from siglearn.core.parameters import check_choice, check_flag, check_random_state
 from siglearn.core.tables import check_columns, check_table, check_values
 from siglearn.core.typing import Array, Seed
 from siglearn.latent._base import Transformer, check_enough, check_shape, reduced, signed
 from siglearn.latent._principal import (
     Axes,
+    centred,
     check_request,
     count_for,
     estimated_norm,
@@ -194,13 +195,10 @@ class PCA(Transformer):
         return from_summary(summary, self.center), summary.mean * self.center, kept
 
     def _by_products(self, X: Any, table: Any, m: int, solver: str) -> tuple[Axes, Array]:
-        (n, p), precision = table.shape, 1e-14
+        (n, p), precision = table.shape, 1e-15 * np.sqrt(table.shape[0])  # of a long sum
         if isinstance(table, np.ndarray):
-            precision = max(float(np.finfo(check_values("X", table).dtype).eps), 1e-15)
-            mean = table.mean(axis=0, dtype=double_of(table.dtype)) * self.center
-            rows = table - mean
-            rows -= (offset := np.full(n, self.center / n) @ rows)
-            A, mean, shift = LinearMap.of_matrix(rows), mean + offset, np.zeros_like(mean)
+            precision = max(float(np.finfo(check_values("X", table).dtype).eps), precision)
+            A, shift, mean, norm = centred(table, self.center)
         else:
             A = table
             mean = shift = A.adjoint(np.full(n, self.center / n)).conj()
@@ -211,8 +209,6 @@ class PCA(Transformer):
             norm = estimated_norm(A, shift, values, directions)
         elif sparse.issparse(X):
             norm = sparse_norm(A.matrix, mean)
-        else:
-            norm = linalg.norm(rows.ravel("K"), check_finite=False)
         noise = 4 * precision * np.hypot(np.sqrt(n) * abs(mean), norm / np.sqrt(p))
         rank = count_above(values, directions, noise)
         return Axes(values[:rank], directions[:rank], norm, min(n - self.center, p)), mean

@@ -176,6 +176,24 @@ def from_products(
     return values[:m], vectors.conj().T[:m]
 
 
+def centred(table: Array, center: bool) -> tuple[LinearMap, Array, Array, float]:
+    """A map and a shift whose difference is the centred table; its mean; and that one's norm.
+
+    The table is copied only if its mean is so large that the difference would lose digits.
+    """
+    rows, shares = table.astype(double_of(table.dtype), copy=False), center / len(table)
+    origin = np.zeros(rows.shape[1], rows.dtype)
+    for _ in range(2):
+        shift = np.full(len(rows), shares) @ rows
+        whole = linalg.norm(rows.ravel("K"), check_finite=False)
+        share = np.sqrt(len(rows)) * linalg.norm(shift) / (whole or 1)
+        if share < 0.99 or origin.any():
+            break
+        origin, rows = shift, rows - shift
+    norm = float(whole * np.sqrt(max(1 - share**2, 0)))
+    return LinearMap.of_matrix(rows), shift, origin + shift, norm
+
+
 def sparse_norm(columns: Any, mean: Array) -> float:
     """Of a compressed-column matrix less its mean, by differences, which cannot cancel."""
     counts = np.diff(columns.indptr)
