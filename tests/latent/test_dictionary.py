@@ -111,3 +111,7 @@ def test_mistakes_are_named():
         DictionaryLearning().fit(np.zeros((5, 3)))
     with pytest.raises(InputError, match="dict_init must be 4 nonzero rows of 3"):
         DictionaryLearning(4, dict_init=np.eye(3)).fit(np.eye(3))
+
+
+def test_one_column_with_a_bound_has_the_one_atom():
+    assert_allclose(DictionaryLearning(epsilon=0.01).fit([[1], [-2], [3]]).components_, [[1]])

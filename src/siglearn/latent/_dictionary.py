@@ -149,7 +149,7 @@ class DictionaryLearning(Transformer):
             raise InputError("X is all zeros, so it has no atoms.")
         unit = unit_of(rows)
         atoms = self._start(rows / unit, check_random_state(self.random_state))
-        rows, bound = (rows / unit).astype(atoms.dtype, copy=False), bound / unit
+        rows, bound = (rows / unit).astype(atoms.dtype, copy=False), min(bound / unit, 1e50)
         (n, p), m = rows.shape, len(atoms)
         limit, floor = self._limit(m, p), _EXACT * np.vdot(rows, rows).real / n
         codes = Codes(np.full((n, limit), -1), np.zeros((n, limit), rows.dtype), rows.copy())
@@ -158,7 +158,8 @@ class DictionaryLearning(Transformer):
             encoder = Encoder(atoms, rows.dtype, cap, n)
             tasks = (slice(start, start + _TASK_ROWS) for start in range(0, n, _TASK_ROWS))
             list(pool(joblib.delayed(_code)(encoder, atoms, rows, codes, bound, s) for s in tasks))
-            if bound and not monitor.n_iter and np.sum(codes.places >= 0) > n * cap / 2 > n * p / 3:
+            is_dense = np.sum(codes.places >= 0) > n * cap / 2 > n * p / 3
+            if bound and not monitor.n_iter and is_dense and cap > 1:
                 cap = max(p // 8, 1)  # codes that dense fit any atoms, and so would teach nothing
                 continue
             if self.method == "ksvd":

@@ -92,7 +92,7 @@ def minimize_nuclear(
         change = misfit.slope(residuals + step * Y, step) - Y
         Y, before, Z = Y + change, Z, L + step * change
         primal = step * np.linalg.norm(change) / size
-        dual = np.linalg.norm(Z - before) / step / max(np.linalg.norm(Y), 1e-300)
+        dual = np.linalg.norm(Z - before) / step / max(np.linalg.norm(Y), 1e-100)
         objective = found.values.sum() + misfit.total(residuals)
         if monitor.stops(objective, primal if growth else max(primal, dual**2)):
             break
