@@ -276,3 +276,27 @@ def test_an_outlier_does_not_set_the_width_and_landmarks_name_an_offset():
     assert_allclose(wild, clean, rtol=0.02)
     with pytest.warns(RankWarning, match="Centre X"):
         KernelPCA(kernel=Linear(), n_landmarks=20).fit(X + 1e6)
+
+
+@pytest.mark.parametrize(
+    "metric", ["braycurtis", "canberra", "chebyshev", "correlation", "cosine", "hamming", "jaccard"]
+)
+def test_a_named_metric_scales_its_own_distances(metric):
+    X, J = abs(draw(0, (40, 30))).round(), np.eye(40) - 1 / 40
+    values, vectors = np.linalg.eigh(-J @ cdist(X, X, metric) ** 2 @ J / 2)
+    alike(
+        ClassicalMDS(1, metric=metric).fit(X).transform(X),
+        vectors[:, -1:] * values[-1] ** 0.5,
+        1e-7,
+    )
+
+
+def test_the_ridge_of_the_blends_is_scikit_learns_and_threads_change_nothing():
+    X = make_swiss_roll(300, random_state=0)[0]
+    theirs = manifold.LocallyLinearEmbedding(n_neighbors=10, reg=0.1, eigen_solver="dense")
+    alike(LocallyLinearEmbedding(reg=0.1, n_jobs=2).fit_transform(X), theirs.fit_transform(X), 1e-7)
+
+
+def test_a_kernel_is_cut_at_the_gap_after_its_clusters():
+    X = np.repeat(5 * np.eye(4), 20, axis=0) + 0.01 * draw(0, (80, 4))
+    assert KernelPCA("gap").fit(X).n_components_ == 3

@@ -9,7 +9,10 @@ from sklearn.datasets import load_wine
 from sklearn.metrics import adjusted_rand_score
 
 from siglearn import InputError, RankWarning
+from siglearn.core.iteration import Monitor
 from siglearn.latent import FactorAnalysis, MixtureOfFactorAnalyzers
+from siglearn.latent._factor_mixture_fit import Design, Mixture, improve
+from siglearn.latent._factors import principal_factors
 from tests.latent.data import degrees, draw, each_type, error, low_rank, with_gaps
 
 each_kind = pytest.mark.parametrize("kind", ["diag", "spherical"])
@@ -253,3 +256,11 @@ def test_measurements_in_very_different_units_all_count():
     assert_allclose(
         model.reconstruct(X[:, [0, 7]], np.eye(8)[[0, 7]]), model.impute(gappy), rtol=1e-6
     )
+
+
+def test_a_component_that_no_row_chooses_starts_again_where_one_is_lacking():
+    X, labels = pieces()
+    models = [principal_factors(X[labels == k], np.ones(200), 4, 1e-6) for k in (0, 1)]
+    start = Mixture(np.full(3, 1 / 3), [*models, models[0]._replace(mean=models[0].mean + 1e4)])
+    found = improve(X, start, Design(3, 4, False, True, True), Monitor(200, 1e-6))
+    assert_allclose(found.weights, 1 / 3, atol=0.01)

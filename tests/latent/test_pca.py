@@ -15,7 +15,7 @@ from siglearn.kernels import Gaussian, Linear
 from siglearn.latent import PCA, ClassicalMDS
 from tests.latent.data import alike, degrees, draw, each_type, low_rank, peaks_are_positive
 
-SOLVERS = ["auto", "full", "gram", "randomized", "arpack"]
+SOLVERS = ["auto", "full", "gram", "covariance_eigh", "randomized", "arpack"]
 
 
 @each_type
