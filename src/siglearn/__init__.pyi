@@ -11,6 +11,7 @@ from . import kernels as kernels
 from . import latent as latent
 from . import linear as linear
 from . import mixture as mixture
+from . import neural as neural
 from . import operators as operators
 from . import plot as plot
 from . import sampling as sampling

@@ -10,8 +10,9 @@ import typer
 from siglearn import __version__, tasks
 from siglearn.cli import _compare, _infer, _restore, _separate, _tables, _track
 from siglearn.cli._settings import parse_settings
-from siglearn.cli._terminal import Json, Report, Settings, progress_bar, say, show
+from siglearn.cli._terminal import Json, Report, Settings, say, show
 from siglearn.core.errors import InputError
+from siglearn.core.progress import progress_bar
 
 app = typer.Typer(
     add_completion=False,

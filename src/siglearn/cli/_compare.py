@@ -23,7 +23,8 @@ from siglearn.cli._table_options import (
     option,
     split_names,
 )
-from siglearn.cli._terminal import Json, Report, progress_bar, show
+from siglearn.cli._terminal import Json, Report, show
+from siglearn.core.progress import progress_bar
 
 
 def compare(

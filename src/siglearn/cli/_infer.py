@@ -20,8 +20,9 @@ from siglearn.cli._table_options import (
     show_beside_csv,
     split_names,
 )
-from siglearn.cli._terminal import Json, Report, Settings, progress_bar, show
+from siglearn.cli._terminal import Json, Report, Settings, show
 from siglearn.core.errors import InputError
+from siglearn.core.progress import progress_bar
 
 _METHODS = "junction-tree, elimination, belief-propagation, mean-field, likelihood-weighting, gibbs"
 

@@ -7,7 +7,8 @@ import typer
 
 from siglearn import tasks
 from siglearn.cli._table_options import option
-from siglearn.cli._terminal import Json, Report, progress_bar, show
+from siglearn.cli._terminal import Json, Report, show
+from siglearn.core.progress import progress_bar
 
 _BLUR = (
     "Undo a blur: gaussian:SIGMA, motion:LENGTH[,ANGLE] (pixels; degrees anticlockwise), or an "

@@ -16,8 +16,9 @@ from siglearn.cli._table_options import (
     show_beside_csv,
     split_names,
 )
-from siglearn.cli._terminal import Json, Report, progress_bar
+from siglearn.cli._terminal import Json, Report
 from siglearn.core.errors import InputError
+from siglearn.core.progress import progress_bar
 
 
 def separate(

@@ -29,7 +29,8 @@ from siglearn.cli._table_options import (
     show_beside_csv,
     split_names,
 )
-from siglearn.cli._terminal import Json, Report, Settings, progress_bar, show
+from siglearn.cli._terminal import Json, Report, Settings, show
+from siglearn.core.progress import progress_bar
 
 
 def fit(

@@ -1,16 +1,12 @@
-"""What the commands share: common options, the progress bar and the printing of results."""
+"""What the commands share: common options and the printing of results."""
 
 import dataclasses
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-
-from siglearn.core.progress import Progress, no_progress
 
 Report = Annotated[
     Path | None, typer.Option(metavar="FILE.html", help="Write a self-contained HTML report.")
@@ -20,20 +16,6 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Set a parameter of the model. Repeatable."),
 ]
-
-
-@contextmanager
-def progress_bar(shown: bool = True) -> Iterator[Progress]:
-    """A bar on standard error, if that is a terminal."""
-    if not (shown and sys.stderr.isatty()):
-        yield no_progress
-        return
-    import rich.console
-    import rich.progress
-
-    with rich.progress.Progress(console=rich.console.Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Starting", total=1.0)
-        yield lambda stage, done: bar.update(task, description=stage, completed=done)
 
 
 def say(message: str) -> None:

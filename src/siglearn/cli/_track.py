@@ -20,7 +20,8 @@ from siglearn.cli._table_options import (
     show_beside_csv,
     split_names,
 )
-from siglearn.cli._terminal import Json, Report, progress_bar
+from siglearn.cli._terminal import Json, Report
+from siglearn.core.progress import progress_bar
 
 
 def track(

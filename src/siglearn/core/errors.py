@@ -21,5 +21,9 @@ class IntractableError(InputError):
     """A model is too wide for exact inference. The message gives the size, and what to try."""
 
 
+class MissingExtraError(InputError, ImportError):
+    """An optional package is not installed. The message gives the command that installs it."""
+
+
 class RankWarning(UserWarning):
     """The data do not determine every parameter. The message says what was returned instead."""

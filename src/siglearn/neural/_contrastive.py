@@ -1,0 +1,223 @@
+"""Learning a Boltzmann machine by contrastive divergence."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+from scipy.special import logit
+
+from siglearn.core.arrays import refuse_first
+from siglearn.core.errors import DivergenceError
+from siglearn.core.parameters import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_memory,
+    check_number,
+)
+from siglearn.core.typing import Array
+from siglearn.neural._base import IterativeModel
+from siglearn.neural._boltzmann import KINDS, Frames, Machine, Units
+from siglearn.neural._epochs import Display, Limits, epochs
+from siglearn.neural._torch import Place, Random, Tensor, torch
+from siglearn.neural._training import check_step
+
+RAREST = 1e-3
+"""The least probability that a binary unit starts with, of either state."""
+
+_GENTLE_EPOCHS, _GENTLE_MOMENTUM = 5, 0.5
+_N_WATCHED = 1000
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class ContrastiveModel(IterativeModel):
+    """A model that is made of Boltzmann machines."""
+
+    visible_units: Literal["binary", "gaussian"] = "binary"
+    hidden_units: Literal["binary", "gaussian"] = "binary"
+    n_sweeps: int = 1
+    persistent: bool = False
+    batch_size: int = 100
+    momentum: float = 0.9
+    alpha: float = 2e-4
+
+    _shown: ClassVar[tuple[str, ...]] = ("n_iter",)
+
+    def _kinds(self) -> tuple[str, str]:
+        return (
+            check_choice("visible_units", self.visible_units, KINDS),
+            check_choice("hidden_units", self.hidden_units, KINDS),
+        )
+
+
+def check_range(rows: Array, kind: str) -> Array:
+    """Binary units take their states, or the probabilities of them."""
+    if kind == "binary" and not 0 <= rows.min() <= rows.max() <= 1:
+        advice = 'Scale X into [0, 1], or pass visible_units="gaussian".'
+        refuse_first(
+            "X", rows, (rows < 0) | (rows > 1), f"Binary units take no such value. {advice}"
+        )
+    return rows
+
+
+def check_draws(name: str, value: Any, width: int) -> int:
+    """Require a number of chains, each of ``width`` units, that fit in memory."""
+    n = check_integer(name, value)
+    check_memory(32 * n * width, f"{name}={n:,}", "Ask for fewer at a time.")
+    return n
+
+
+def check_drawn(rows: Array) -> Array:
+    """Gaussian units are not bounded, so a chain of them can run away."""
+    if not np.isfinite(rows).all():
+        raise DivergenceError("The Gibbs chain ran away to infinity. Fit with a larger alpha.")
+    return rows
+
+
+class Learned(NamedTuple):
+    """A trained machine, and how its training went."""
+
+    machine: Machine
+    objective: list[float]
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A model's checked settings."""
+
+    n_sweeps: int
+    persistent: bool
+    step_size: float | None
+    momentum: float
+    alpha: float
+    batch_size: int
+    limits: Limits
+    place: Place
+    display: Display
+
+    @classmethod
+    def of(cls, model: ContrastiveModel) -> Recipe:
+        """Check a model's parameters."""
+        return cls(
+            check_integer("n_sweeps", model.n_sweeps),
+            check_flag("persistent", model.persistent),
+            None if model.step_size is None else check_step(model.step_size),
+            check_number("momentum", model.momentum, "[0, 1)"),
+            check_number("alpha", model.alpha, "[0, 1e30]"),
+            check_integer("batch_size", model.batch_size),
+            Limits.of(model),
+            Place.of(model.device),
+            Display.of(model),
+        )
+
+    def during(self, stage: str) -> Recipe:
+        """The recipe for one stage of a fit."""
+        return replace(self, display=self.display.during(stage))
+
+    def step_for(self, machine: Machine) -> float:
+        """Gaussian units are not bounded, and persistent chains must keep up with the weights."""
+        if self.step_size is not None:
+            return self.step_size
+        step = 0.1 if machine.visible.binary and machine.hidden.binary else 0.001
+        return step / 10 if self.persistent and step > 0.01 else step
+
+
+def blank_machine(
+    frames: Frames, n_hidden: int, kinds: tuple[str, str], place: Place, rng: np.random.Generator
+) -> Machine:
+    """Small random weights, under which the visible units are independent and have their means."""
+    n_visible, n_past = frames.now.shape[1], 0 if frames.past is None else frames.past.shape[1]
+    size = n_hidden * n_visible + (n_hidden + n_visible) * n_past
+    check_memory(32 * size, f"Training {size:,} weights", "Use fewer hidden units.")
+    mean = frames.now.mean(dim=0).cpu().numpy().astype(float)
+    binary = [kind == "binary" for kind in kinds]
+    bias = logit(mean.clip(RAREST, 1 - RAREST)) if binary[0] else mean
+    lags = tuple(place.copy(np.zeros((n, n_past))) for n in (n_visible, n_hidden))
+    return Machine(
+        place.copy(0.01 * rng.standard_normal((n_hidden, n_visible))),
+        Units(binary[0], place.copy(bias)),
+        Units(binary[1], place.copy(np.zeros(n_hidden))),
+        (lags[0], lags[1]) if n_past else None,
+    )
+
+
+def contrast(
+    machine: Machine, batch: Frames, n_sweeps: int, random: Random, start: Tensor | None = None
+) -> tuple[list[Tensor], Tensor]:
+    """An estimate of the mean gradient of ln P, for `parameters`; and the chains' last states.
+
+    The chains start at the batch, or at the visible states ``start``. They need sampled states,
+    while the statistics are less noisy with the hidden means.
+    """
+    given, v = machine.given(batch.past), batch.now
+    up = given.up(v)
+    _, dream, dream_up = given.gibbs(up if start is None else given.up(start), n_sweeps, random)
+    share, on_visible, on_hidden = 1 / len(v), v - dream, up - dream_up
+    on_weights = (up.T @ v).addmm_(dream_up.T, dream, beta=share, alpha=-share)
+    slopes = [on_weights, on_visible.mean(dim=0), on_hidden.mean(dim=0)]
+    if batch.past is not None:
+        slopes += [share * on_visible.T @ batch.past, share * on_hidden.T @ batch.past]
+    return slopes, dream
+
+
+def parameters(machine: Machine) -> list[Tensor]:
+    """W, c, b and any A and D."""
+    return [machine.weights, machine.visible.bias, machine.hidden.bias, *(machine.lags or ())]
+
+
+class Ascent:
+    """Steps up a gradient, with momentum, and with decay of the matrices."""
+
+    def __init__(self, values: list[Tensor], recipe: Recipe, step_size: float) -> None:
+        self._values, self._recipe, self.step_size = values, recipe, step_size
+        self._velocities = [torch.zeros_like(value) for value in values]
+
+    def step(self, slopes: list[Tensor], epoch: int) -> None:
+        """The first epochs' gradients are large and soon out of date, so they get less momentum."""
+        momentum = min(self._recipe.momentum, _GENTLE_MOMENTUM if epoch < _GENTLE_EPOCHS else 1)
+        for value, velocity, slope in zip(self._values, self._velocities, slopes, strict=True):
+            if value.ndim == 2:
+                slope.sub_(value, alpha=self._recipe.alpha)
+            torch.add(slope, velocity, alpha=momentum, out=velocity)
+            value.add_(velocity, alpha=self.step_size)
+
+    def is_finite(self) -> bool:
+        """Whether all the values still are."""
+        return math.isfinite(sum(float(value.square().sum()) for value in self._values))
+
+
+def learn(machine: Machine, frames: Frames, recipe: Recipe, rng: np.random.Generator) -> Learned:
+    """Train a machine in place, until its fit to some fixed rows levels out."""
+    n, random, place = len(frames), Random(rng, recipe.place), recipe.place
+    ascent = Ascent(parameters(machine), recipe, recipe.step_for(machine))
+    watched = frames.take(place.tensor(np.resize(rng.permutation(n), _N_WATCHED)))
+    places = place.tensor(rng.integers(frames.now.shape[1], size=_N_WATCHED))
+    size, chains = min(recipe.batch_size, n), None
+    if recipe.persistent:  # a conditional chain belongs to its own past
+        chains = frames.now.clone() if machine.lags else frames.now[:size].clone()
+    unit = max(abs(_misfit(machine, watched, places)), 0.01)
+    with epochs(recipe.limits.settle(-(-n // size), 0.01), recipe.display) as count:
+        while True:
+            for rows in random.batches(n, size):
+                own: Any = rows if machine.lags else slice(len(rows))
+                start = None if chains is None else chains[own]
+                slopes, dream = contrast(machine, frames.take(rows), recipe.n_sweeps, random, start)
+                ascent.step(slopes, len(count.objective))
+                if chains is not None:
+                    chains[own] = dream
+            misfit = _misfit(machine, watched, places)
+            count.check(ascent.is_finite() and math.isfinite(misfit), ascent.step_size)
+            if count.stops(misfit, misfit / unit):
+                return Learned(machine, count.objective, count.converged)
+
+
+def _misfit(machine: Machine, frames: Frames, places: Tensor) -> float:
+    """A cost for one unit that, unlike the error of reconstruction, is least at the truth."""
+    given = machine.given(frames.past)
+    if machine.visible.binary:
+        return -float(given.pseudo_likelihood(frames.now, places).mean())
+    return float(given.score_mismatch(frames.now).mean())

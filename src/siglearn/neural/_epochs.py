@@ -1,0 +1,122 @@
+"""Running epochs: when to stop, what to show meanwhile, and what to say if it goes wrong."""
+
+import math
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from siglearn.core.errors import DivergenceError
+from siglearn.core.iteration import ConvergenceWarning
+from siglearn.core.parameters import check_flag, check_integer, check_number
+from siglearn.core.progress import Progress, progress_bar
+
+# A small table has one step an epoch, so limits in epochs alone would end training before it began.
+_EPOCHS, _STEPS = 200, 5000
+_PATIENT_EPOCHS, _PATIENT_STEPS = 10, 100
+
+
+class Limits(NamedTuple):
+    """``max_iter``, ``tol`` and ``n_iter_no_change``, of which any may be left open."""
+
+    max_iter: int | None
+    tol: float | None
+    patience: int | None
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        """A model's own, checked."""
+        max_iter, tol, patience = model.max_iter, model.tol, model.n_iter_no_change
+        return cls(
+            None if max_iter is None else check_integer("max_iter", max_iter),
+            None if tol is None else check_number("tol", tol, "[0, inf)"),
+            None if patience is None else check_integer("n_iter_no_change", patience),
+        )
+
+    def settle(self, n_steps: int, tol: float) -> tuple[int, float, int]:
+        """Fill in what is open, for epochs of so many steps."""
+        return (
+            self.max_iter or max(_EPOCHS, _STEPS // n_steps),
+            tol if self.tol is None else self.tol,
+            self.patience or max(_PATIENT_EPOCHS, _PATIENT_STEPS // n_steps),
+        )
+
+
+class Display(NamedTuple):
+    """Whose progress is shown, and how."""
+
+    who: str
+    bar: bool
+    lines: bool
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        """What a model's ``progress`` and ``verbose`` ask for. The latter may be a level."""
+        verbose = bool(model.verbose) if isinstance(model.verbose, Integral) else model.verbose
+        lines = check_flag("verbose", verbose)
+        return cls(type(model).__name__, check_flag("progress", model.progress), lines)
+
+    def during(self, stage: str) -> Self:
+        """The same, for one stage of a fit."""
+        return self._replace(who=f"{self.who}, {stage}")
+
+
+@dataclass
+class Epochs:
+    """Ends training once the best score has gained less than ``tol`` in ``patience`` epochs."""
+
+    max_iter: int
+    tol: float
+    patience: int
+    display: Display
+    report: Progress
+
+    def __post_init__(self) -> None:
+        self.objective: list[float] = []
+        self.converged = False
+        self._best: list[float] = []
+
+    def check(self, finite: bool, step_size: float) -> None:
+        """Raise if the epoch that has just run blew up."""
+        if not finite:
+            raise DivergenceError(
+                f"{self.display.who}: the loss is no longer finite in epoch "
+                f"{len(self.objective) + 1}, at a step size of {step_size:g}. Lower step_size, or "
+                "scale the data."
+            )
+
+    def stops(self, objective: float, score: float, note: str = "") -> bool:
+        """Record an epoch, whose score is better if lower, and say if it is the last."""
+        self.objective.append(objective)
+        self._best.append(min([score, *self._best[-1:]]))
+        n = len(self.objective)
+        line = f"{self.display.who}: epoch {n}, objective {objective:.5g}{note}"
+        self.report(line, n / self.max_iter)
+        if self.display.lines:
+            print(line, file=sys.stderr, flush=True)
+        gain = self._best[-1 - self.patience] - self._best[-1] if n > self.patience else math.inf
+        self.converged = gain < self.tol
+        return self.converged or n >= self.max_iter
+
+
+@contextmanager
+def epochs(limits: tuple[int, float, int], display: Display) -> Iterator[Epochs]:
+    """Count the epochs of one run, under a progress bar."""
+    with progress_bar(display.bar and not display.lines) as report:
+        yield Epochs(*limits, display, report)
+
+
+def history(who: object, objective: Any, converged: bool, limits: Limits) -> dict[str, Any]:
+    """The attributes that show a fit's work, and a warning if it was cut short."""
+    if not converged and limits.tol != 0:
+        message = (
+            f"{type(who).__name__} did not converge in {len(objective)} epochs. Raise max_iter or "
+            "tol, or try another step_size."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    return {"objective": np.array(objective), "n_iter": len(objective), "converged": converged}
