@@ -14,6 +14,9 @@ _sources = sorted(path for path in (ROOT / "src").rglob("*.py"))
 _digest = hashlib.sha256(b"".join(path.read_bytes() for path in _sources)).hexdigest()
 os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".cache" / "numba" / _digest[:16])
 
+# PyTorch's threads spin while they wait, so those of parallel test runs would starve one another.
+os.environ.setdefault("MKL_NUM_THREADS", "1")
+
 
 @pytest.fixture(autouse=True)
 def _work_in_an_empty_folder(tmp_path, monkeypatch) -> None:

@@ -44,6 +44,7 @@ from tests.latent import variants as latent
 from tests.mixture import cluster_variants as clusterers
 from tests.mixture import variants as mixtures
 from tests.networks import PATH
+from tests.neural import variants as neural
 from tests.sampling import variants as samplers
 from tests.signals import identification
 from tests.trees import variants as trees
@@ -55,6 +56,7 @@ MODELS = {
     if not model.__module__.startswith("siglearn.tasks") and model not in (StateSpaceModel, Kernel)
 }
 
+_REAL_PACKAGES = "classify", "graphical", "mixture", "neural", "sampling", "trees"
 WIDELY_LINEAR = {"widely_linear": True}
 WALK = {"transition": [[1, 1], [0, 1]], "observation": [1, 0], "transition_cov": [0.1, 0.01]}
 MODES = [KalmanFilter(**WALK), KalmanFilter(**WALK, observation_cov=9)]
@@ -161,7 +163,7 @@ VARIANTS = {
         {"form": "lattice"},
     ],
 }
-PACKAGES = bayesian, classifiers, clusterers, graphs, latent, mixtures, samplers, trees
+PACKAGES = bayesian, classifiers, clusterers, graphs, latent, mixtures, neural, samplers, trees
 for package in PACKAGES:
     VARIANTS |= package.VARIANTS
 
@@ -249,6 +251,8 @@ def has_units(model):
         return bayesian.has_units(model)
     if package_of(model) == "latent":
         return latent.has_units(model)
+    if package_of(model) == "neural":
+        return neural.has_units(model)
     if isinstance(model, KernelModel):
         # A kernel's width follows the data, and a quadratic penalty scales as the loss does.
         absolute = isinstance(model, SparseAdditiveRegressor) and p["alpha"] != "auto"
@@ -271,7 +275,7 @@ def takes_complex(model):
         return latent.takes_complex(model)
     return type(model).__name__ in ("GaussianClassifier", "KMeans", "KNeighborsClassifier") or (
         not isinstance(model, ConjugateFamily | HMMClassifier | LinearChainCRF)
-        and package_of(model) not in ("classify", "graphical", "mixture", "sampling", "trees")
+        and package_of(model) not in _REAL_PACKAGES
         and getattr(model, "family", "gaussian") == "gaussian"
     )
 
@@ -288,6 +292,8 @@ def answers_without_units(model):
     """Whether its answers are scores of classes, or a kernel's features."""
     if package_of(model) == "latent":
         return latent.answers_without_units(model)
+    if package_of(model) == "neural":
+        return not is_regressor(model)
     if is_classifier(model) or type(model).__name__ == "KMeans":
         return True
     return isinstance(model, KernelModel) and not is_regressor(model)
@@ -319,6 +325,8 @@ def arguments(model, start=0, stop=300, dtype=float):
         X = 1.0 * (X.real > 0) + 1j * X.imag if np.iscomplexobj(X) else 1.0 * (X > 0)
     if package_of(model) == "latent":
         X = latent.table_for(model, X)
+    if getattr(model, "visible_units", None) == "binary":
+        X = X**2
     if type(model).__name__ == "BayesianUnmixing":  # light is not negative
         X = 1 + X
     if isinstance(model, BackgroundSubtractor):  # frames of three pixels, which flash now and then

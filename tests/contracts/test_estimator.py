@@ -64,7 +64,7 @@ LINEAR = [
     for m in TABULAR
     if is_regressor(m)
     and m not in NONLINEAR
-    and package_of(m) not in ("latent", "mixture", "trees")
+    and package_of(m) not in ("latent", "mixture", "neural", "trees")
 ]
 each_tabular = pytest.mark.parametrize("regressor", LINEAR, ids=repr)
 
@@ -113,6 +113,12 @@ def stable_on_any_table(estimator):
             "GroupLasso": {"tol": 1e-14},
         }
         return type(estimator)(**options.get(type(estimator).__name__, {}))
+    if type(estimator).__name__ in ("DeepBeliefNetwork", "RBM"):  # the tables are not in [0, 1]
+        return type(estimator)(8, visible_units="gaussian", max_iter=20, tol=0)
+    if package_of(estimator) == "neural" and hasattr(estimator, "tol"):  # the labels are random
+        return type(estimator)(max_iter=60, tol=0)
+    if package_of(estimator) == "neural":  # leaving one of two equal rows out is no test of alpha
+        return type(estimator)(alpha=1e-3)
     unnormalised = type(estimator).__name__ in ("GeneralizedLinearModel", "LMS")
     return type(estimator)(step_size=1e-6) if unnormalised else estimator
 

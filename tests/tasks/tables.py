@@ -95,7 +95,7 @@ def suited_to(name):
         if name == "HistogramDensity":
             parameters = {"pseudo_count": 0.1, "range": (-3, 3), "bins": 20}
         frame = 1 * (frame > frame.mean()) if name == "BernoulliMixture" else frame
-    elif name == "MixtureOfFactorAnalyzers":
+    elif name in ("MixtureOfFactorAnalyzers", "RBM"):
         frame = groups(600).drop(columns="group").rename(columns={"width": "y"})
     elif name == "NMF":
         frame = abs(frame)

@@ -22,6 +22,9 @@ class Estimator(BaseEstimator, ABC):
         """Whether `siglearn fit` should standardise a table's columns for this model."""
         return True
 
+    def _load_extras(self) -> None:
+        """Import any optional package that the model needs, or say how to install it."""
+
     @abstractmethod
     def _export_state(self) -> dict[str, Any]:
         """What has been learned, as named arrays and plain values; empty if nothing has.

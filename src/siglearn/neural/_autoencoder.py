@@ -34,10 +34,12 @@ from siglearn.neural._boltzmann import KINDS
 from siglearn.neural._contrastive import RAREST, check_range
 from siglearn.neural._costs import Bernoulli, Squared
 from siglearn.neural._epochs import history
-from siglearn.neural._network import Dense, check_activation, check_sizes
+from siglearn.neural._network import ACTIVATIONS, Dense, check_sizes
+from siglearn.neural._plan import Plan, check_alpha, check_size
+from siglearn.neural._problem import Examples
 from siglearn.neural._scaling import Layer, Scaling
 from siglearn.neural._torch import Place, isolated
-from siglearn.neural._training import Examples, Plan, Task, check_alpha, check_size, train
+from siglearn.neural._training import Task, train
 
 _MOST_COMPONENTS = 30
 _LAYER_STEPS = 500
@@ -58,8 +60,9 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GradientMod
         The units of the code. None is half the columns, up to 30; or the top layer of ``init``.
     hidden_layer_sizes : sequence of int
         Layers between the rows and the code. The decoder mirrors them.
-    activation : {"logistic", "relu", "tanh", "scaled_tanh", "identity"}
-        That of those layers, above which the code is linear; or if there are none, of the code.
+    activation : {None, "relu", "logistic", "tanh", "scaled_tanh", "identity"}
+        That of those layers, above which the code is linear; None is ``"relu"``. If there are none
+        it is that of the code, and None is ``"logistic"``.
     visible_units : {"gaussian", "binary"}
         Linear outputs and squared error; or for values in [0, 1], logistic ones and cross-entropy.
     corruption : float
@@ -102,7 +105,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GradientMod
     n_components: int | None = None
     hidden_layer_sizes: Sequence[int] = ()
     _: KW_ONLY
-    activation: str = "logistic"
+    activation: str | None = None
     visible_units: Literal["gaussian", "binary"] = "gaussian"
     corruption: float = 0.0
     input_noise: float = 0.0
@@ -195,7 +198,8 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GradientMod
             None if self.n_components is None else check_integer("n_components", self.n_components)
         )
         kind, layers = check_choice("visible_units", self.visible_units, KINDS), None
-        activation = check_activation("activation", self.activation)
+        default = "relu" if hidden else "logistic"
+        activation = check_choice("activation", self.activation, (None, *ACTIVATIONS)) or default
         tied = None if self.tied is None else check_flag("tied", self.tied)
         check_choice("scaling", self.scaling, ("shared", "columns", None))
         if isinstance(self.init, DeepBeliefNetwork):

@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from siglearn.classify._base import check_shapes, real_rows
-from siglearn.core.arrays import as_doubles
+from siglearn.core.arrays import as_doubles, refuse_first
 from siglearn.core.errors import InputError
 from siglearn.core.estimator import BatchEstimator
 from siglearn.core.tables import check_values
 from siglearn.core.typing import Array, Seed
 from siglearn.neural._network import Dense, check_activation
 from siglearn.neural._scaling import Layer, Scaling
-from siglearn.neural._torch import Place
+from siglearn.neural._torch import Place, load_torch
 
 HISTORY = "objective", "n_iter", "converged"
 
@@ -38,6 +38,9 @@ class NeuralModel(BatchEstimator):
     def _place(self) -> Place:
         """Where a fitted model answers. One that has left its GPU behind uses the processor."""
         return Place.of(self.device, or_cpu=True).exact
+
+    def _load_extras(self) -> None:
+        load_torch()
 
     def _rows(self, X: Any, *, continues: bool) -> Array:
         if continues:
@@ -128,6 +131,16 @@ def layers_of(model: Any, prefix: str = "") -> list[Layer]:
     """Undo `apart`."""
     coefs, intercepts = (getattr(model, f"{prefix}{name}_") for name in ("coefs", "intercepts"))
     return list(zip(coefs, intercepts, strict=True))
+
+
+def check_bounds(name: str, values: Array, low: float, high: float, reason: str) -> None:
+    """Require values in a range, but for rounding."""
+    least, most = values.min(), values.max()
+    if least < low - 1e-6 or most > high + 1e-6:
+        expected = (
+            f"It spans {least:.7g} to {most:.7g}, but must lie in [{low}, {high}] for {reason}"
+        )
+        refuse_first(name, values, (values < low - 1e-6) | (values > high + 1e-6), expected)
 
 
 def check_codes(model: Any, codes: ArrayLike) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,11 +60,14 @@ class DeepBeliefNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Contr
     hidden_layer_sizes : sequence of int
     visible_units, hidden_units : {"binary", "gaussian"}
         Those of the rows, and of the top layer. The layers between are binary.
+    persistent : "top" or bool
+        Which machines keep their chains. Those that do not learn better features, but left to run
+        they settle on a few rows; and it is the top one, if binary, that `sample` leaves to run.
     sample_hidden : bool
         Teach each layer on drawn states of the one below, and not on their probabilities.
     n_wake_sleep : int
         Epochs of fine-tuning by the wake-sleep rule, which unties the weights up from those down.
-    n_sweeps, persistent, step_size, momentum, alpha, batch_size
+    n_sweeps, step_size, momentum, alpha, batch_size
     max_iter, n_iter_no_change, tol, device, progress, verbose, random_state
         As in `RBM`, for each layer.
 
@@ -95,6 +98,7 @@ class DeepBeliefNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Contr
 
     hidden_layer_sizes: Sequence[int] = (256, 256)
     _: KW_ONLY
+    persistent: bool | Literal["top"] = "top"
     sample_hidden: bool = False
     n_wake_sleep: int = 0
 
@@ -116,7 +120,9 @@ class DeepBeliefNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Contr
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the layers from the bottom up, and then fine-tune them together."""
-        recipe, (bottom, top), rng = Recipe.of(self), self._kinds(), self.random_state
+        only_top = isinstance(self.persistent, str) and self.persistent == "top"
+        recipe, rng = Recipe.of(self, not only_top and self.persistent), self.random_state
+        bottom, top = self._kinds()
         sizes, rng = (
             check_sizes("hidden_layer_sizes", self.hidden_layer_sizes, 1),
             check_random_state(rng),
@@ -130,11 +136,14 @@ class DeepBeliefNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Contr
         inputs = scaled = recipe.place.tensor(scaling.apply(rows, np.float32))
         for i, size in enumerate(sizes):
             frames, stage = Frames(inputs), recipe.during(f"layer {i + 1} of {len(sizes)}")
+            if only_top and i == len(sizes) - 1 and top == "binary":
+                stage = replace(stage, persistent=True)
             machine = blank_machine(frames, size, (kinds[i], kinds[i + 1]), recipe.place, rng)
             runs.append(learn(machine, frames, stage, rng))
             inputs = random.bits(machine.up(inputs)) if samples else machine.up(inputs)
         lower = [run.machine for run in runs[:-1]]
         belief = Belief(lower, [replace(m, weights=m.weights.clone()) for m in lower], machine)
+        recipe = replace(recipe, persistent=stage.persistent)
         errors = np.array(wake_sleep(belief, scaled, n_epochs, recipe, rng)) if n_epochs else None
         up = [(array(m.weights).T, array(m.hidden.bias)) for m in (*lower, machine)]
         down = [(array(m.weights), array(m.visible.bias)) for m in (*belief.generative, machine)]

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from siglearn.core.arrays import refuse_first
 from siglearn.core.errors import DivergenceError
 from siglearn.core.parameters import (
     check_choice,
@@ -19,17 +18,22 @@ from siglearn.core.parameters import (
     check_number,
 )
 from siglearn.core.typing import Array
-from siglearn.neural._base import IterativeModel
+from siglearn.neural._base import IterativeModel, check_bounds
 from siglearn.neural._boltzmann import KINDS, Frames, Machine, Units
-from siglearn.neural._epochs import Display, Limits, epochs
-from siglearn.neural._torch import Place, Random, Tensor, torch
-from siglearn.neural._training import check_step
+from siglearn.neural._costs import Bernoulli
+from siglearn.neural._epochs import Display, Epochs, Limits, epochs
+from siglearn.neural._network import random_layer
+from siglearn.neural._plan import check_step
+from siglearn.neural._torch import Place, Random, Tensor, array, torch
 
 RAREST = 1e-3
 """The least probability that a binary unit starts with, of either state."""
 
 _GENTLE_EPOCHS, _GENTLE_MOMENTUM = 5, 0.5
 _N_WATCHED = 1000
+_FIRST_DRIVE = (
+    0.3  # from weights much nearer to the saddle at 0, a small machine would not get away
+)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -39,7 +43,6 @@ class ContrastiveModel(IterativeModel):
     visible_units: Literal["binary", "gaussian"] = "binary"
     hidden_units: Literal["binary", "gaussian"] = "binary"
     n_sweeps: int = 1
-    persistent: bool = False
     batch_size: int = 100
     momentum: float = 0.9
     alpha: float = 2e-4
@@ -55,11 +58,8 @@ class ContrastiveModel(IterativeModel):
 
 def check_range(rows: Array, kind: str) -> Array:
     """Binary units take their states, or the probabilities of them."""
-    if kind == "binary" and not 0 <= rows.min() <= rows.max() <= 1:
-        advice = 'Scale X into [0, 1], or pass visible_units="gaussian".'
-        refuse_first(
-            "X", rows, (rows < 0) | (rows > 1), f"Binary units take no such value. {advice}"
-        )
+    if kind == "binary":
+        check_bounds("X", rows, 0, 1, 'binary units. Scale it, or pass visible_units="gaussian".')
     return rows
 
 
@@ -100,11 +100,11 @@ class Recipe:
     display: Display
 
     @classmethod
-    def of(cls, model: ContrastiveModel) -> Recipe:
+    def of(cls, model: ContrastiveModel, persistent: Any) -> Recipe:
         """Check a model's parameters."""
         return cls(
             check_integer("n_sweeps", model.n_sweeps),
-            check_flag("persistent", model.persistent),
+            check_flag("persistent", persistent),
             None if model.step_size is None else check_step(model.step_size),
             check_number("momentum", model.momentum, "[0, 1)"),
             check_number("alpha", model.alpha, "[0, 1e30]"),
@@ -122,33 +122,53 @@ class Recipe:
         """Gaussian units are not bounded, and persistent chains must keep up with the weights."""
         if self.step_size is not None:
             return self.step_size
-        step = 0.1 if machine.visible.binary and machine.hidden.binary else 0.001
-        return step / 10 if self.persistent and step > 0.01 else step
+        step = 0.001 if not machine.hidden.binary else 0.1 if machine.visible.binary else 0.01
+        return step / 10 if self.persistent else step
 
 
 def blank_machine(
     frames: Frames, n_hidden: int, kinds: tuple[str, str], place: Place, rng: np.random.Generator
 ) -> Machine:
-    """Small random weights, under which the visible units are independent and have their means."""
+    """Small random weights, under which the visible units have about the means of the rows."""
     n_visible, n_past = frames.now.shape[1], 0 if frames.past is None else frames.past.shape[1]
     size = n_hidden * n_visible + (n_hidden + n_visible) * n_past
     check_memory(32 * size, f"Training {size:,} weights", "Use fewer hidden units.")
-    mean = frames.now.mean(dim=0).cpu().numpy().astype(float)
+    mean = array(frames.now.mean(dim=0))
     binary = [kind == "binary" for kind in kinds]
+    W = _FIRST_DRIVE / math.sqrt(max(n_hidden, n_visible)) * rng.normal(size=(n_hidden, n_visible))
     bias = logit(mean.clip(RAREST, 1 - RAREST)) if binary[0] else mean
-    lags = tuple(place.copy(np.zeros((n, n_past))) for n in (n_visible, n_hidden))
-    return Machine(
-        place.copy(0.01 * rng.standard_normal((n_hidden, n_visible))),
-        Units(binary[0], place.copy(bias)),
-        Units(binary[1], place.copy(np.zeros(n_hidden))),
-        (lags[0], lags[1]) if n_past else None,
-    )
+    bias, hidden_bias, lags = bias - W.sum(axis=0) / 2 * binary[1], -W @ mean, None
+    if n_past:  # hidden units that ignore the past would long go on doing so
+        D, offsets = random_layer(rng, (n_hidden, n_past), n_hidden, "relu")
+        hidden_bias += offsets
+        lags = place.copy(np.zeros((n_visible, n_past))), place.copy(2 * D)
+    visible, hidden = Units(binary[0], place.copy(bias)), Units(binary[1], place.copy(hidden_bias))
+    return Machine(place.copy(W), visible, hidden, lags)
+
+
+class Contrast(NamedTuple):
+    """An estimate of the mean gradient of ln P, for `parameters`, and what it came from."""
+
+    slopes: list[Tensor]
+    dream: Tensor  # the chains' last visible states
+    visible_mean: Tensor
+    hidden_mean: Tensor
+
+    def centered(self) -> list[Tensor]:
+        """The gradient for units that have had their means taken off, as a change of W, c and b.
+
+        Otherwise the weights act as second biases, and that one stiff direction limits the step.
+        Training would also depend on which state of a unit is called 1.
+        """
+        W, c, b, *lags = self.slopes
+        W = torch.addr(W, b, self.visible_mean, alpha=-1).addr_(self.hidden_mean, c, alpha=-1)
+        return [W, c - self.hidden_mean @ W, b - W @ self.visible_mean, *lags]
 
 
 def contrast(
     machine: Machine, batch: Frames, n_sweeps: int, random: Random, start: Tensor | None = None
-) -> tuple[list[Tensor], Tensor]:
-    """An estimate of the mean gradient of ln P, for `parameters`; and the chains' last states.
+) -> Contrast:
+    """Compare the statistics of a batch with those of chains after ``n_sweeps``.
 
     The chains start at the batch, or at the visible states ``start``. They need sampled states,
     while the statistics are less noisy with the hidden means.
@@ -161,7 +181,7 @@ def contrast(
     slopes = [on_weights, on_visible.mean(dim=0), on_hidden.mean(dim=0)]
     if batch.past is not None:
         slopes += [share * on_visible.T @ batch.past, share * on_hidden.T @ batch.past]
-    return slopes, dream
+    return Contrast(slopes, dream, v.mean(dim=0), up.mean(dim=0))
 
 
 def parameters(machine: Machine) -> list[Tensor]:
@@ -193,26 +213,43 @@ class Ascent:
 def learn(machine: Machine, frames: Frames, recipe: Recipe, rng: np.random.Generator) -> Learned:
     """Train a machine in place, until its fit to some fixed rows levels out."""
     n, random, place = len(frames), Random(rng, recipe.place), recipe.place
-    ascent = Ascent(parameters(machine), recipe, recipe.step_for(machine))
+    ascent = Ascent(parameters(machine), recipe, step_size := recipe.step_for(machine))
     watched = frames.take(place.tensor(np.resize(rng.permutation(n), _N_WATCHED)))
     places = place.tensor(rng.integers(frames.now.shape[1], size=_N_WATCHED))
     size, chains = min(recipe.batch_size, n), None
     if recipe.persistent:  # a conditional chain belongs to its own past
         chains = frames.now.clone() if machine.lags else frames.now[:size].clone()
-    unit = max(abs(_misfit(machine, watched, places)), 0.01)
+    unit = max(_room(machine, watched, places), 0.01)
+
+    def epoch(count: Epochs) -> bool:
+        for rows in random.batches(n, size):
+            own: Any = rows if machine.lags else slice(len(rows))
+            start = None if chains is None else chains[own]
+            found = contrast(machine, frames.take(rows), recipe.n_sweeps, random, start)
+            ascent.step(found.centered(), len(count.objective))
+            if chains is not None:
+                chains[own] = found.dream
+        misfit = _misfit(machine, watched, places)
+        stops = count.stops(misfit, misfit / unit)
+        count.check(ascent.is_finite() and math.isfinite(misfit), step_size)
+        return stops
+
     with epochs(recipe.limits.settle(-(-n // size), 0.01), recipe.display) as count:
-        while True:
-            for rows in random.batches(n, size):
-                own: Any = rows if machine.lags else slice(len(rows))
-                start = None if chains is None else chains[own]
-                slopes, dream = contrast(machine, frames.take(rows), recipe.n_sweeps, random, start)
-                ascent.step(slopes, len(count.objective))
-                if chains is not None:
-                    chains[own] = dream
-            misfit = _misfit(machine, watched, places)
-            count.check(ascent.is_finite() and math.isfinite(misfit), ascent.step_size)
-            if count.stops(misfit, misfit / unit):
-                return Learned(machine, count.objective, count.converged)
+        while not epoch(count):
+            pass
+        converged = count.converged
+        for share in count.fading(len(count.objective) // 2, recipe.limits):
+            ascent.step_size = share * step_size
+            epoch(count)
+    return Learned(machine, count.objective, converged)
+
+
+def _room(machine: Machine, frames: Frames, places: Tensor) -> float:
+    """How much there is to gain. A grey value's own entropy is no part of that."""
+    if not machine.visible.binary:
+        return 0.5  # the score of a unit Gaussian
+    own = array(frames.now.gather(1, places[:, None]))
+    return _misfit(machine, frames, places) - Bernoulli().floor(own, None)
 
 
 def _misfit(machine: Machine, frames: Frames, places: Tensor) -> float:

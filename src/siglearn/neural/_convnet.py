@@ -33,10 +33,11 @@ from siglearn.neural._base import (
 from siglearn.neural._convolution import Convolutional
 from siglearn.neural._epochs import history
 from siglearn.neural._network import check_activation, check_sizes
+from siglearn.neural._plan import Plan, check_alpha, check_size
 from siglearn.neural._scaling import Scaling
 from siglearn.neural._solvers import SOLVERS
 from siglearn.neural._torch import Place, isolated
-from siglearn.neural._training import Plan, Task, check_alpha, check_size, train
+from siglearn.neural._training import Task, train
 
 _MOST_COLORS = 4
 
@@ -106,8 +107,8 @@ class ConvNetClassifier(GradientModel, PosteriorClassifier):
     global_pooling: bool = False
     hidden_layer_sizes: Sequence[int] = ()
     activation: str = "relu"
-    dropout: float = 0.0
-    batch_size: int | Literal["auto"] | None = "auto"
+    dropout: float = 0.5
+    batch_size: int | Literal["auto"] | None = 50
     class_weight: Any = None
 
     _stored: ClassVar[tuple[str, ...]] = (

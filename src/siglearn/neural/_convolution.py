@@ -14,7 +14,7 @@ from siglearn.neural._network import (
     Network,
     Noise,
     Shapes,
-    random_weights,
+    random_layer,
 )
 from siglearn.neural._scaling import Layer
 from siglearn.neural._torch import Tensor, torch
@@ -87,7 +87,7 @@ class Convolutional(Network):
     def draw(self, rng: np.random.Generator) -> list[Layer]:
         """As for dense layers, with the size of a filter as the fan-in."""
         filters = [
-            (random_weights(rng, shape, math.prod(shape[1:]), self.activation), np.zeros(n))
+            (random_layer(rng, shape, n, self.activation)[0], np.zeros(n))
             for shape, n in self.shapes[: len(self.n_filters)]
         ]
         return filters + self._top.draw(rng)

@@ -27,6 +27,10 @@ class Loss(ABC):
     def baseline(self, Y: Array, weights: Array | None) -> float:
         """The mean loss of the best constant output."""
 
+    def floor(self, Y: Array, weights: Array | None) -> float:
+        """The mean loss of perfect outputs."""
+        return 0.0
+
 
 @dataclass(frozen=True)
 class Squared(Loss):
@@ -68,6 +72,11 @@ class Bernoulli(Loss):
         """The entropy of the columns."""
         p = np.average(Y, 0, weights).clip(0, 1)
         return float(np.sum(entr(p) + entr(1 - p)))
+
+    def floor(self, Y: Array, weights: Array | None) -> float:
+        """A target between 0 and 1 has an entropy of its own."""
+        Y = Y.clip(0, 1)
+        return float(np.average(np.sum(entr(Y) + entr(1 - Y), axis=1, dtype=float), 0, weights))
 
 
 class Softmax(Loss):

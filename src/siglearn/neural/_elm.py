@@ -15,7 +15,7 @@ from siglearn.core.typing import Array
 from siglearn.linear._ridge import Ridge
 from siglearn.neural import _targets
 from siglearn.neural._base import NeuralModel, apart, check_layers, layers_of
-from siglearn.neural._network import Dense, check_activation, random_weights
+from siglearn.neural._network import Dense, check_activation
 from siglearn.neural._scaling import Scaling
 from siglearn.neural._torch import Place
 
@@ -41,7 +41,7 @@ class _Machine(NeuralModel):
         need = 8 * size * (len(rows) + 3 * p + 6 * min(size, len(rows)))
         check_memory(need, f"A hidden layer of {size:,} units", "Lower n_components.")
         scaling = Scaling.of(rows, self.scaling, targets.weights)
-        hidden = [(random_weights(rng, (p, size), p, "identity"), rng.standard_normal(size))]
+        hidden = [(rng.standard_normal((p, size)) / math.sqrt(p), rng.standard_normal(size))]
         features = Dense.of(hidden, [activation]).run(hidden, scaling.apply(rows), place)
         ridge = Ridge(self.alpha).fit(features, Y, sample_weight=targets.weights)
         top = ridge.coef_.reshape(-1, size).T, np.atleast_1d(ridge.intercept_)

@@ -82,11 +82,11 @@ class Epochs:
         self._best: list[float] = []
 
     def check(self, finite: bool, step_size: float) -> None:
-        """Raise if the epoch that has just run blew up."""
+        """Raise if the epoch that was just recorded blew up."""
         if not finite:
             raise DivergenceError(
                 f"{self.display.who}: the loss is no longer finite in epoch "
-                f"{len(self.objective) + 1}, at a step size of {step_size:g}. Lower step_size, or "
+                f"{len(self.objective)}, at a step size of {step_size:g}. Lower step_size, or "
                 "scale the data."
             )
 
@@ -102,6 +102,15 @@ class Epochs:
         gain = self._best[-1 - self.patience] - self._best[-1] if n > self.patience else math.inf
         self.converged = gain < self.tol
         return self.converged or n >= self.max_iter
+
+    def fading(self, n_epochs: int, limits: Limits) -> list[float]:
+        """Shares of the step size for some last epochs, as far as ``max_iter`` leaves room.
+
+        A constant step keeps the weights in a jitter about their optimum, which this takes away.
+        """
+        if limits.max_iter is not None:
+            n_epochs = min(n_epochs, limits.max_iter - len(self.objective))
+        return [1 - epoch / n_epochs for epoch in range(n_epochs)]
 
 
 @contextmanager

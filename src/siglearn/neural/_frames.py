@@ -13,6 +13,7 @@ from siglearn.core.sequence import check_lengths
 from siglearn.core.typing import Array
 from siglearn.neural._scaling import Scaling
 
+_NOISE = 0.5**0.5  # of a deviation; with all of it, the hidden units would have nothing to explain
 _LEAST_RESIDUAL = 1e-3  # of a column's deviation, for a signal that its past determines
 
 
@@ -24,7 +25,7 @@ def visible_scaling(rows: Array, kind: str, noise_var: Any = None) -> Scaling:
         return Scaling.none(rows.shape[1])
     if noise_var is None:
         mean, scale = Scaling.of(rows, "columns")
-        return Scaling(mean, np.where(scale, scale, scale.max() or 1))
+        return Scaling(mean, _NOISE * np.where(scale, scale, scale.max() or 1))
     variances = as_doubles("noise_var", noise_var, 0, 1, real=True)
     refuse_first("noise_var", variances, variances <= 0, "A variance must be positive.")
     if variances.shape not in ((), rows.shape[1:]):
@@ -72,7 +73,7 @@ class Innovations(NamedTuple):
             prediction = white.T @ (now - level) / n
         if predicts and rescales:
             squares = np.sum((now - level - white @ prediction) ** 2, axis=0)
-            spread = np.sqrt(squares / max(n - past.shape[1], 1)).clip(_LEAST_RESIDUAL)
+            spread = _NOISE * np.sqrt(squares / max(n - past.shape[1], 1)).clip(_LEAST_RESIDUAL)
         return cls(offset, mixing, prediction, level, spread)
 
     def apply(self, now: Array, past: Array) -> tuple[Array, Array]:

@@ -19,10 +19,13 @@ from siglearn.neural import _curvature
 from siglearn.neural._base import check_stored
 from siglearn.neural._costs import Squared, unit_directions
 from siglearn.neural._network import Network
+from siglearn.neural._plan import Plan
 from siglearn.neural._torch import Place, Tensor, array, blocks, torch
-from siglearn.neural._training import Plan, Task, Trained, train
+from siglearn.neural._training import Task, Trained, train
 
-_FIRST_PRECISION = 0.01  # a weak prior, lest the network be flattened before it has learned
+# The evidence has local peaks. From a weak prior a network can stay on one that fits the noise, and
+# from a strong one it can be flattened before it has learned.
+_FIRST_PRECISIONS = 0.01, 10.0
 _ROUNDS = 20  # of training, after the first
 _SETTLED = 0.05  # a relative change in α and β that no prediction would show
 _LEAST_NOISE = 1e-10  # of the target's variance
@@ -91,9 +94,17 @@ class Laplace(NamedTuple):
     def fit(
         self, task: Task, start: Array, plan: Plan, rng: np.random.Generator
     ) -> tuple[Trained, Belief]:
+        """The run with the higher evidence, from a weak prior and from a strong one."""
+        alphas = _FIRST_PRECISIONS if self.prior_var is None else [1 / self.prior_var]
+        runs = [self._climb(task, start, alpha, plan, rng) for alpha in alphas]
+        return min(runs, key=lambda run: run[0].score)
+
+    def _climb(
+        self, task: Task, start: Array, alpha: float, plan: Plan, rng: np.random.Generator
+    ) -> tuple[Trained, Belief]:
         """Train and re-estimate the variances in turn. The rounds share ``max_iter``."""
         whole, regression = self._is_whole(task), isinstance(task.loss, Squared)
-        alpha, beta = self._precisions(task.network.shapes[-1][1])
+        beta = np.ones(task.network.shapes[-1][1]) if self.noise_var is None else 1 / self.noise_var
         learns = self.prior_var is None or (regression and self.noise_var is None)
         budget = plan.limits.max_iter or 2 * plan.settled(len(task.examples.X))[0]
         share, objective = -(-budget // 2) if learns else budget, list[float]()
@@ -121,10 +132,9 @@ class Laplace(NamedTuple):
         """The task of finding the posterior's peak, if the variances are given."""
         return _penalised(task, *self._precisions())
 
-    def _precisions(self, n_outputs: int = 1) -> tuple[float, Array]:
-        """α and β, or where they start."""
-        alpha = _FIRST_PRECISION if self.prior_var is None else 1 / self.prior_var
-        return alpha, np.ones(n_outputs) if self.noise_var is None else 1 / self.noise_var
+    def _precisions(self) -> tuple[float, Array]:
+        assert self.prior_var is not None
+        return 1 / self.prior_var, np.ones(1) if self.noise_var is None else 1 / self.noise_var
 
     def _is_whole(self, task: Task) -> bool:
         """Whether the curvature is one matrix. One that would not fit is refused."""

@@ -24,11 +24,12 @@ from siglearn.neural._base import (
 from siglearn.neural._epochs import history
 from siglearn.neural._laplace import Belief, Laplace, Posterior
 from siglearn.neural._network import Dense
+from siglearn.neural._plan import Plan, check_alpha, check_step
 from siglearn.neural._scaling import Layer, Scaling
 from siglearn.neural._start import Start
 from siglearn.neural._targets import Targets
 from siglearn.neural._torch import Place, isolated
-from siglearn.neural._training import Plan, Task, check_alpha, check_step, train
+from siglearn.neural._training import Task, train
 
 _BELIEF = "log_evidence", "prior_cov", "noise_var", "effective_dof"
 

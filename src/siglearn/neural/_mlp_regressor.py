@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from siglearn.core.arrays import refuse_first
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import check_flag, check_number
 from siglearn.core.regressor import Regressor
 from siglearn.core.typing import Array
 from siglearn.neural import _targets
+from siglearn.neural._base import check_bounds
 from siglearn.neural._mlp import MultilayerPerceptron
 from siglearn.neural._network import check_activation
 from siglearn.neural._scaling import Scaling
@@ -90,9 +90,7 @@ class MLPRegressor(MultilayerPerceptron, Regressor):
                 raise InputError(f"y must have {n} column(s), but has {targets.n_outputs}.")
             return targets._replace(scaling=self._outputs)
         if bounds := _RANGES.get(self._output_activation()):
-            Y = np.asarray(y, float)
-            reach = f"output_activation={self.output_activation!r} reaches from {bounds[0]} to "
-            refuse_first("y", Y, (bounds[0] > Y) | (bounds[1] < Y), f"{reach}{bounds[1]}.")
+            check_bounds("y", np.asarray(y, float), *bounds, "that output_activation.")
         if bounds or self.scaling is None:
             return targets._replace(scaling=Scaling.none(targets.n_outputs))
         return targets

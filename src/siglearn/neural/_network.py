@@ -176,20 +176,29 @@ class Dense(Network):
         return X
 
     def draw(self, rng: np.random.Generator) -> list[Layer]:
-        """Weights of variance 1/fan-in, or twice that before a rectifier, and biases of 0."""
-        return [
-            (random_weights(rng, (n_in, n_out), n_in, activation), np.zeros(n_out))
+        """Each layer's, but small ones where a linear output follows rectifiers.
+
+        Nothing removes the random function that such a network starts as, between the rows.
+        """
+        layers = [
+            random_layer(rng, (n_in, n_out), n_out, activation)
             for (n_in, n_out), activation in zip(
                 pairwise(self.sizes), self.activations, strict=True
             )
         ]
+        factor = 0.1 if self.activations[-2:] == ("relu", "identity") else 1
+        return [*layers[:-1], (factor * layers[-1][0], np.zeros(self.sizes[-1]))]
 
 
-def random_weights(
-    rng: np.random.Generator, shape: tuple[int, ...], fan_in: int, activation: str
-) -> Array:
-    """Weights that keep the variance of a signal from one layer to the next."""
-    return rng.standard_normal(shape) * math.sqrt((2 if activation == "relu" else 1) / fan_in)
+def random_layer(
+    rng: np.random.Generator, shape: tuple[int, ...], n_units: int, activation: str
+) -> Layer:
+    """Weights of variance 1/fan-in, or twice that for rectifiers, which keeps a signal's variance.
+
+    The biases are drawn too, or every unit would have its bend at the origin.
+    """
+    deviation = math.sqrt((2 if activation == "relu" else 1) * n_units / math.prod(shape))
+    return deviation * rng.standard_normal(shape), deviation * rng.standard_normal(n_units)
 
 
 def check_sizes(name: str, value: Any, fewest: int = 0) -> tuple[int, ...]:

@@ -5,9 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
+from siglearn.core.typing import Array
 from siglearn.neural._costs import Loss, Penalty
 from siglearn.neural._network import Network, Noise
-from siglearn.neural._torch import Tensor, blocks, torch
+from siglearn.neural._torch import Place, Tensor, blocks, torch
 
 
 class Rows(NamedTuple):
@@ -26,6 +29,36 @@ class Rows(NamedTuple):
         X = of(self.X)
         weights = None if self.weights is None else of(self.weights)
         return Rows(X, X if self.Y is self.X else of(self.Y), weights)
+
+
+class Examples(NamedTuple):
+    """Scaled inputs, their targets and any weights, in NumPy."""
+
+    X: Array
+    Y: Array
+    weights: Array | None = None
+
+    def take(self, rows: Array) -> Examples:
+        """Some of them."""
+        X, weights = self.X[rows], None if self.weights is None else self.weights[rows]
+        return Examples(X, X if self.Y is self.X else self.Y[rows], weights)
+
+    def join(self, other: Examples) -> Examples:
+        """These, and then those."""
+        X = np.r_[self.X, other.X]
+        weights = None if self.weights is None else np.r_[self.weights, other.weights]
+        return Examples(X, X if self.Y is self.X else np.r_[self.Y, other.Y], weights)
+
+    @property
+    def total(self) -> float:
+        """How many rows they count for."""
+        return float(len(self.X) if self.weights is None else self.weights.sum())
+
+    def on(self, place: Place) -> Rows:
+        """As tensors."""
+        X = place.tensor(self.X)
+        weights = None if self.weights is None else place.tensor(self.weights / self.weights.mean())
+        return Rows(X, X if self.Y is self.X else place.tensor(self.Y), weights)
 
 
 @dataclass(frozen=True)

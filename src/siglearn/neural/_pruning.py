@@ -10,8 +10,10 @@ from scipy import linalg
 
 from siglearn.core.typing import Array
 from siglearn.neural import _curvature
+from siglearn.neural._plan import Plan
+from siglearn.neural._problem import Examples
 from siglearn.neural._torch import Place, array
-from siglearn.neural._training import Examples, Plan, Task, train
+from siglearn.neural._training import Task, train
 
 METHODS = "damage", "surgeon"
 

@@ -58,8 +58,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ContrastiveModel):
     visible_units, hidden_units : {"binary", "gaussian"}
         Binary visible units take values in [0, 1]. Gaussian ones take any.
     noise_var : float, array or None
-        The variance of each Gaussian visible unit, given the hidden ones. None is about that of its
-        column; or with ``n_lags``, that of the error of its linear prediction.
+        The variance of each Gaussian visible unit, given the hidden ones. None is half that of its
+        column; or with ``n_lags``, of the error of its linear prediction.
     n_lags : int
         Condition on so many earlier rows u, through the biases c + Au and b + Du.
     n_sweeps : int
@@ -67,14 +67,15 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ContrastiveModel):
     persistent : bool
         Continue the chains from one update to the next, which gives a better density.
     step_size : float or None
-        None is 0.1 for binary units, or 0.01 if ``persistent``; and less with Gaussian ones.
+        None is 0.1; 0.01 with Gaussian visible units, and 0.001 with Gaussian hidden ones. It is a
+        tenth of that if ``persistent``.
     momentum : float
         It is held to 0.5 in the first five epochs.
     alpha : float
         Weight decay, α‖W‖²/2 on the mean of −ln P.
     batch_size : int
     tol : float or None
-        The least gain in ``objective_``, as a share of its first value. None is 0.01.
+        The least gain in ``objective_``, as a share of what there was to gain. None is 0.01.
     max_iter, n_iter_no_change, device, progress, verbose, random_state
         As in `MLPClassifier`.
 
@@ -106,6 +107,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ContrastiveModel):
     _: KW_ONLY
     noise_var: ArrayLike | None = None
     n_lags: int = 0
+    persistent: bool = False
 
     _stored: ClassVar[tuple[str, ...]] = *_PARAMETERS, "mean", "scale", "units", "center", *HISTORY
 
@@ -117,10 +119,6 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ContrastiveModel):
     units_: tuple[str, str] = field(init=False)
 
     @property
-    def _takes_tables(self) -> bool:
-        return self.n_lags == 0
-
-    @property
     def _n_features_out(self) -> int:
         return len(self.components_)
 
@@ -130,7 +128,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ContrastiveModel):
 
     def fit(self, X: Any, y: Any = None, lengths: ArrayLike | None = None) -> Self:
         """Learn afresh. With ``n_lags``, X may hold several sequences of these ``lengths``."""
-        recipe, kinds = Recipe.of(self), self._kinds()
+        recipe, kinds = Recipe.of(self, self.persistent), self._kinds()
         n_hidden, rng = check_integer("n_components", self.n_components), self.random_state
         n_lags, rng = check_integer("n_lags", self.n_lags, minimum=0), check_random_state(rng)
         rows = self._rows(X, continues=False)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import importlib
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from siglearn.neural import _curvature
+from siglearn.neural._network import Network
 from siglearn.neural._problem import Problem
 from siglearn.neural._torch import Tensor, torch
 
@@ -28,6 +30,11 @@ class Solver(ABC):
     default_step: ClassVar[float] = 0.01
     takes_batches: ClassVar[bool] = False
     second_order: ClassVar[bool] = False
+
+    @classmethod
+    def step_for(cls, network: Network) -> float:
+        """The step size if none is given."""
+        return cls.default_step
 
     @abstractmethod
     def epoch(self) -> float:
@@ -54,7 +61,11 @@ class _Stochastic(Solver):
 
 @dataclass
 class _Adam(_Stochastic):
-    default_step = 0.001
+    @classmethod
+    def step_for(cls, network: Network) -> float:
+        """Adam moves every weight about as far, and weights are of the order of 1/√fan-in."""
+        fan_in = max(math.prod(shape) / n for shape, n in network.shapes)
+        return float(f"{min(0.06 / math.sqrt(fan_in), 0.01):.1g}")
 
     def __post_init__(self) -> None:
         # PyTorch's optimiser classes first import its compiler, which takes over a second.
@@ -79,7 +90,7 @@ class _Momentum(_Stochastic):
         self._rule = torch.optim.SGD([self.theta], self.step_size, self.momentum, nesterov=ahead)
 
     def _step(self, gradient: Tensor) -> None:
-        self.theta.grad = gradient
+        self.theta.grad, self._rule.param_groups[0]["lr"] = gradient, self.step_size
         self._rule.step()
 
 

@@ -12,10 +12,11 @@ from siglearn.core.typing import Array
 from siglearn.neural._base import check_layers, layers_of, pretrained
 from siglearn.neural._epochs import Limits
 from siglearn.neural._network import Dense, check_activation, check_sizes
+from siglearn.neural._plan import Plan, check_size
 from siglearn.neural._scaling import Layer, Scaling
 from siglearn.neural._solvers import SOLVERS
 from siglearn.neural._targets import Targets
-from siglearn.neural._training import Plan, Task, check_size, train
+from siglearn.neural._training import Task, train
 
 _HIDDEN = (100,)
 _TOP_EPOCHS, _TOP_STEP = 10, 0.01

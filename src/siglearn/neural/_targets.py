@@ -11,8 +11,8 @@ from siglearn.core.errors import InputError
 from siglearn.core.tables import check_target, check_values
 from siglearn.core.typing import Array
 from siglearn.neural._costs import Bernoulli, Loss, Softmax, Squared
+from siglearn.neural._problem import Examples
 from siglearn.neural._scaling import Scaling
-from siglearn.neural._training import Examples
 
 
 class Targets(NamedTuple):

@@ -1,61 +1,26 @@
-"""Training any feed-forward network: from checked settings and rows to the best weights."""
+"""Training any feed-forward network: from a plan and some rows to the best weights."""
 
 from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from siglearn.core.errors import InputError
 from siglearn.core.iteration import ConvergenceWarning
-from siglearn.core.parameters import (
-    check_choice,
-    check_flag,
-    check_integer,
-    check_memory,
-    check_number,
-)
 from siglearn.core.typing import Array
-from siglearn.neural._costs import Loss, Penalty, Softmax
-from siglearn.neural._epochs import Display, Limits, epochs
+from siglearn.neural._costs import Loss, Penalty
+from siglearn.neural._epochs import Epochs, epochs
 from siglearn.neural._network import Network, Noise
-from siglearn.neural._problem import Problem, Rows
-from siglearn.neural._solvers import SOLVERS, Solver
-from siglearn.neural._torch import Place, Random, array
-from siglearn.trees._folds import dealt
+from siglearn.neural._plan import Plan
+from siglearn.neural._problem import Examples, Problem
+from siglearn.neural._solvers import Solver
+from siglearn.neural._torch import Place, Random, Tensor, array
 
-_BATCH_SIZE = 200
-_FEWEST_HELD = 20  # fewer rows tell too little of when to stop
-_BYTES_A_WEIGHT = 64  # θ, its gradient, the solver's memory and the best θ so far
-
-
-class Examples(NamedTuple):
-    """Scaled inputs, their targets and any weights, in NumPy."""
-
-    X: Array
-    Y: Array
-    weights: Array | None = None
-
-    def take(self, rows: Array) -> Examples:
-        """Some of them."""
-        X, weights = self.X[rows], None if self.weights is None else self.weights[rows]
-        return Examples(X, X if self.Y is self.X else self.Y[rows], weights)
-
-    @property
-    def total(self) -> float:
-        """How many rows they count for."""
-        return float(len(self.X) if self.weights is None else self.weights.sum())
-
-    def on(self, place: Place) -> Rows:
-        """As tensors."""
-        X = place.tensor(self.X)
-        weights = None if self.weights is None else place.tensor(self.weights / self.weights.mean())
-        return Rows(X, X if self.Y is self.X else place.tensor(self.Y), weights)
+_N_SAMPLED = 200
 
 
 class Trained(NamedTuple):
@@ -66,125 +31,6 @@ class Trained(NamedTuple):
     validation: list[float]
     converged: bool
     score: float
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A model's checked settings."""
-
-    solver: type[Solver]
-    step_size: float
-    momentum: float
-    batch_size: int | None  # None is all the rows
-    shuffle: bool
-    limits: Limits
-    early_stopping: bool | str
-    validation_fraction: float
-    device: Place
-    display: Display
-    noise: Mapping[str, float] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, model: Any, step_size: Any, device: Place, **noise: Any) -> Plan:
-        """Check a model's parameters. ``noise`` has the checked fields of `Noise`."""
-        solver = SOLVERS[check_choice("solver", model.solver, SOLVERS)]
-        noise = {name: value for name, value in noise.items() if value}
-        size = _batch_size(model.batch_size, solver.takes_batches)
-        if not solver.takes_batches and (size or noise):
-            raise InputError(
-                f"solver={model.solver!r} compares gradients of all the rows, so it takes no "
-                f"{next(iter(noise), 'batch_size')}. Drop that, or use adam or momentum."
-            )
-        early = model.early_stopping
-        automatic = isinstance(early, str) and early == "auto"
-        return cls(
-            solver,
-            solver.default_step if step_size is None else check_step(step_size),
-            check_number("momentum", model.momentum, "[0, 1)"),
-            size,
-            check_flag("shuffle", model.shuffle),
-            Limits.of(model),
-            early if automatic else check_flag("early_stopping", early),
-            check_number("validation_fraction", model.validation_fraction, "(0, 0.5]"),
-            device,
-            Display.of(model),
-            noise,
-        )
-
-    @property
-    def place(self) -> Place:
-        """Rules that compare one cost with the next need double precision."""
-        return self.device if self.solver.takes_batches else self.device.exact
-
-    @property
-    def dtype(self) -> type:
-        """That precision in NumPy."""
-        return np.float32 if self.solver.takes_batches else np.float64
-
-    def during(self, stage: str, **changes: Any) -> Plan:
-        """The plan for one stage of a fit."""
-        return replace(self, display=self.display.during(stage), **changes)
-
-    def n_steps(self, n_rows: int) -> int:
-        """The batches in an epoch."""
-        return -(-n_rows // (self.batch_size or n_rows))
-
-    def settled(self, n_rows: int) -> tuple[int, float, int]:
-        """The most epochs, the tolerance and the patience."""
-        if self.solver.second_order:  # one of its steps is worth many
-            return self.limits.settle(5, 1e-4)
-        return self.limits.settle(self.n_steps(n_rows), 3e-3 if self.solver.takes_batches else 1e-3)
-
-    def decay(self, network: Network, alpha: Array, examples: Examples) -> Array:
-        """Each weight's decay: ``alpha`` over the weight of a batch, as in scikit-learn."""
-        n = len(examples.X)
-        return network.each_weight(alpha / (examples.total * min(self.batch_size or n, n) / n))
-
-    def split(
-        self, examples: Examples, loss: Loss, rng: np.random.Generator
-    ) -> tuple[Examples, Examples | None]:
-        """The rows to learn from, and any that say when to stop."""
-        n, share, early = len(examples.X), self.validation_fraction, self.early_stopping
-        if early == "auto":
-            early = n * share >= _FEWEST_HELD and self.solver.takes_batches and self.limits.tol != 0
-        if not early:
-            return examples, None
-        target = examples.Y.reshape(n, -1)[:, 0]
-        classes = isinstance(loss, Softmax) or np.isin(target, (0, 1)).all()
-        held = dealt(target, 2 if classes else 1, share, rng) == 0
-        if not 0 < held.sum() < n:
-            raise InputError(
-                f"early_stopping holds out validation_fraction={share:g} of the rows, and {n} are "
-                "too few for that. Pass early_stopping=False."
-            )
-        return examples.take(~held), examples.take(held)
-
-
-def check_step(value: Any, name: str = "step_size") -> float:
-    """Require a step size that single precision can hold."""
-    return check_number(name, value, "(0, 1e30]")
-
-
-def check_alpha(alpha: Any, n_layers: int) -> Array:
-    """Require a penalty for all the layers, or one for each."""
-    values = list(alpha) if isinstance(alpha, tuple | list) or np.ndim(alpha) else [alpha]
-    if len(values) not in (1, n_layers):
-        raise InputError(
-            f"alpha must be one number, or one for each of the {n_layers} layers of weights, but "
-            f"has {len(values)}."
-        )
-    return np.array([check_number("alpha", value, "[0, 1e30]") for value in values])
-
-
-def check_size(network: Network, remedy: str) -> None:
-    """Refuse a network too large to train."""
-    check_memory(_BYTES_A_WEIGHT * network.size, f"Training {network.size:,} weights", remedy)
-
-
-def _batch_size(value: Any, takes_batches: bool) -> int | None:
-    if isinstance(value, str) and value == "auto":
-        return _BATCH_SIZE if takes_batches else None
-    return None if value is None else check_integer("batch_size", value)
 
 
 @dataclass(frozen=True)
@@ -209,39 +55,67 @@ class Task:
 
 def train(task: Task, start: Array, plan: Plan, rng: np.random.Generator) -> Trained:
     """Run epochs until the loss levels out: that of the held-out rows, if there are any."""
-    place, n = plan.place, len(task.examples.X)
-    random, theta = Random(rng, place), place.copy(start)
-    blank = 0.0 if task.blank is None else place.tensor(task.blank)
-    problem = task.problem(place, Noise(random, blank=blank, **plan.noise) if plan.noise else None)
-    held = None if task.held_out is None else task.held_out.on(place)
-    batches = partial(random.batches, n, plan.batch_size or n, plan.shuffle)
-    solver = plan.solver(
-        problem, theta, plan.step_size, plan.momentum, batches if plan.n_steps(n) > 1 else None
-    )
-    baseline = task.loss.baseline(task.examples.Y, task.examples.weights) or 1.0
-    first = problem.mean_loss(theta, problem.rows.take(slice(_BATCH_SIZE)))
+    random, n = Random(rng, plan.place), len(task.examples.X)
+    solver = _solver(task, plan.place.copy(start), plan, random)
+    problem, theta = solver.problem, solver.theta
+    held = None if task.held_out is None else task.held_out.on(plan.place)
+    baseline = task.loss.baseline(*task.examples[1:])
+    floor = task.loss.floor(*(task.held_out or task.examples)[1:])
+    unit = max(baseline - task.loss.floor(*task.examples[1:]), 1e-6 * baseline) or 1.0
+    first = problem.mean_loss(theta, problem.rows.take(slice(None, None, n // _N_SAMPLED + 1)))
     best, least, validation = theta, math.inf, []
+    keeps_best = held is not None or not solver.takes_batches
     with epochs(plan.settled(n), plan.display) as count:
         while True:
             watched = cost = solver.epoch()
             if held is not None:
                 validation.append(watched := problem.mean_loss(theta, held))
-            count.check(math.isfinite(cost + watched), solver.step_size)
-            if held is not None and watched < least:
+            if keeps_best and watched < least:
                 best, least = theta.clone(), watched
             note = "" if held is None else f", held-out loss {watched:.5g}"
             # In a regression, the root is the RMS error as a share of the target's deviation.
-            if count.stops(cost, math.sqrt(max(watched, 0) / baseline), note):
+            stops = count.stops(cost, math.sqrt(max(watched - floor, 0) / unit), note)
+            count.check(math.isfinite(cost + watched), solver.step_size)
+            if stops:
                 break
-    if held is None:  # a batch's loss is from before its step, so the last step is still unchecked
-        least = problem.cost(theta)
-        count.objective.pop()
-        count.check(math.isfinite(least), solver.step_size)
-        count.objective.append(cost)
-    if least > 2 * max(first, baseline) and count.converged:
+        converged = count.converged
+        if not keeps_best:  # a batch's loss is from before its step, so the last one is unchecked
+            count.check(math.isfinite(least := problem.cost(theta)), solver.step_size)
+        elif held is not None and plan.early_stopping == "auto":
+            _finish(task, best, -(-(int(np.argmin(validation)) + 1) // 2), plan, random, count)
+    if least > 2 * max(first, baseline, unit) and plan.limits.tol != 0:
         message = (
             f"{plan.display.who} ended with a loss of {least:.3g}, from {first:.3g} at the start, "
             f"at a step size of {solver.step_size:g}. Lower step_size, or scale the data."
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return Trained(array(best), count.objective, validation, count.converged, least)
+        converged = False
+    return Trained(array(best), count.objective, validation, converged, least)
+
+
+def _finish(
+    task: Task, theta: Tensor, n_epochs: int, plan: Plan, random: Random, count: Epochs
+) -> None:
+    """Learn from the held-out rows too, with a step that dies away."""
+    assert task.held_out is not None
+    whole = replace(task, examples=task.examples.join(task.held_out))
+    solver = _solver(whole, theta, plan, random)
+    step_size = solver.step_size
+    for share in count.fading(n_epochs, plan.limits):
+        solver.step_size = share * step_size
+        count.stops(cost := solver.epoch(), cost, ", on all the rows")
+        count.check(math.isfinite(cost), step_size)
+
+
+def _solver(task: Task, theta: Tensor, plan: Plan, random: Random) -> Solver:
+    n = len(task.examples.X)
+    blank = 0.0 if task.blank is None else plan.place.tensor(task.blank)
+    noise = Noise(random, blank=blank, **plan.noise) if plan.noise else None
+    batches = partial(random.batches, n, plan.batch_size or n, plan.shuffle)
+    return plan.solver(
+        task.problem(plan.place, noise),
+        theta,
+        plan.step_size or plan.solver.step_for(task.network),
+        plan.momentum,
+        batches if plan.n_steps(n) > 1 else None,
+    )

@@ -28,6 +28,9 @@ def suit_count(model: Any, X: Array, given: Mapping[str, Any]) -> list[str]:
         chosen |= {"n_landmarks": _LANDMARKS} if len(X) > _MAX_ROWS else {}
     elif name == "MatrixCompletion" and given.get("method") != "svt" and np.isnan(X).any():
         chosen = {"alpha": "auto"}
+    elif hasattr(model, "n_sweeps") and "visible_units" not in given and (abs(X - 0.5) > 0.5).any():
+        model.set_params(visible_units="gaussian")
+        return ["visible_units was set to gaussian, since not all the values are in [0, 1]."]
     chosen = {key: value for key, value in chosen.items() if key not in given}
     model.set_params(**chosen)
     return [f"{key} was set to {n}. --set {key}=N picks a number." for key, n in chosen.items()]

@@ -120,6 +120,7 @@ def fit(
     (True, 'the previous value')
     """
     template = make_model(model, parameters or {})
+    template._load_extras()  # before a long table is read
     if is_network(template) and (target is not None or lags or scale):
         raise InputError(
             "BayesianNetwork models all its columns as they are. Drop --target, --lags and "

@@ -173,6 +173,8 @@ class RowRunner(Runner):
             answers |= self._components(scores := model.transform(X))
             if hasattr(model, "sparse_"):
                 answers |= _by_input("low_rank", model.inverse_transform(scores))
+        if hasattr(model, "reconstruction_error"):
+            answers["reconstruction_error"] = model.reconstruction_error(X)
         if hasattr(model, "score_samples") and not is_supervised(model):
             answers["log_density"] = model.score_samples(X)
         if any(values.ndim > 1 for values in answers.values()):
@@ -337,6 +339,8 @@ def runner_for(model: Any, labels: Array | None = None) -> Runner:
             f"{type(model).__name__} knows its columns by name, and this job cannot feed it. Use "
             "it from Python."
         )
+    if type(model).__name__ == "RBM" and model.n_lags:
+        raise InputError("An RBM with n_lags models a sequence, and not rows. Use it from Python.")
     if not getattr(model, "_takes_tables", True):
         raise InputError(
             f"This {type(model).__name__} takes strings or a precomputed matrix, and not the "
@@ -380,12 +384,14 @@ def has_centers(model: Any) -> bool:
 
 def is_binary(model: Any) -> bool:
     """Whether a model is of columns that hold only 0 and 1."""
-    return type(model).__name__ == "BernoulliMixture"
+    boltzmann = getattr(model, "visible_units", None) == "binary"
+    return boltzmann or type(model).__name__ == "BernoulliMixture"
 
 
 def _has_std(model: Any) -> bool:
     # A model that was made from moments has the argument, but no errors to give.
     known = hasattr(model, "noise_var_") or not hasattr(model, "from_moments")
+    known &= getattr(model, "posterior", True) is not None  # nor has a plain neural network
     return known and "return_std" in _arguments(model, "predict")
 
 

@@ -31,6 +31,7 @@ _SHORTLISTS: dict[str, list[tuple[str, dict[str, Any]]]] = {
         ("GaussianProcessClassifier", {"n_inducing": 300}),
         ("RandomForestClassifier", {}),
         ("BoostedTreesClassifier", {}),
+        ("MLPClassifier", {}),
     ],
     "regression": [
         ("LeastSquares", {}),
@@ -45,6 +46,7 @@ _SHORTLISTS: dict[str, list[tuple[str, dict[str, Any]]]] = {
         ("GaussianProcessRegressor", {"n_inducing": 300}),
         ("RandomForestRegressor", {}),
         ("BoostedTreesRegressor", {}),
+        ("MLPRegressor", {}),
     ],
 }
 _FEW_VALUES, _MOST_CLASSES, _SMALLEST_CLASS = 5, 30, 5

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numba.core.event import install_timer
 
-from siglearn.core.errors import InputError
+from siglearn.core.errors import InputError, MissingExtraError
 from siglearn.core.typing import Array
 from siglearn.tasks._folds import Fold
 from siglearn.tasks._notes import warnings_as_notes
@@ -83,6 +83,10 @@ def cross_validate(
         raise SkippedError(
             "It takes no missing values. Pass --drop-missing to compare without them."
         )
+    try:
+        trial.plan.model._load_extras()  # an import is no part of a model's time
+    except MissingExtraError as error:
+        raise SkippedError(str(error)) from None
     if math.isfinite(limit):
         _pilot(trial, X, y, folds, limit)
     work = np.cumsum([len(fold.train) for fold in folds])
