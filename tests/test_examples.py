@@ -23,6 +23,10 @@ RANGES = {
     "change_point": (1888, 1894),
     "channel_equalization": (0, 0.1),
     "co2_forecast": (0.85, 1),
+    "character_recognition": (0.7, 0.95),
+    "generated_digits": (0.2, 0.7),
+    "laplace_bands": (0.9, 0.99),
+    "pruning": (5, 30),
     "cocktail_party": (0, 0.02),
     "decision_regions": (8, 10.5),
     "diagnosis": (0.44, 0.45),
@@ -206,3 +210,17 @@ def test_files_of_points_frames_and_a_matrix(example):
     assert example("spatial_ica", "t.npy") > 100
     np.save("t.npy", rng.standard_normal((80, 2)) @ rng.standard_normal((2, 80)))
     assert example("matrix_completion", "t.npy") < 1e-5
+
+
+def test_networks_on_files(example, data):
+    tables = (data / "tables" / f"ripley_synth_{part}.csv" for part in ("train", "test"))
+    assert example("pruning", *tables) <= 30
+    assert example("laplace_bands", data / "tables" / "old_faithful.csv") > 0.85
+    with np.load(data / "images" / "mnist_5k.npz") as file:
+        np.savez(
+            "t.npz",
+            X=file["X"].reshape(-1, 28, 28)[::4, ::2, ::2].reshape(-1, 196),
+            y=file["y"][::4],
+        )
+    assert example("character_recognition", "t.npz") > 0.6
+    assert example("generated_digits", "t.npz") < 0.7

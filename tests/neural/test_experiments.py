@@ -87,8 +87,8 @@ def test_a_pretrained_network_reads_digits_and_errs_more_as_pixels_are_flipped(b
     assert scores == sorted(scores, reverse=True)
 
 
-def test_without_pretraining_the_cost_falls_more_slowly(belief):
-    options = {"max_iter": 10, "tol": 0, "random_state": 0}
+def test_without_pretraining_gradient_descent_lowers_the_cost_more_slowly(belief):
+    options = PLAIN | {"solver": "momentum", "step_size": 0.1, "max_iter": 30, "random_state": 0}
     ahead, plain = (
         MLPClassifier((100, 100), "logistic", init=init, **options).fit(*digits()[:2]).objective_
         for init in (belief, None)

@@ -215,15 +215,25 @@ def orbit(n=2000):
     return np.c_[np.sin(t), np.cos(t) ** 3] + 0.02 * rng.standard_normal((n, 2))
 
 
-def test_a_conditional_machine_beats_linear_prediction_and_continues_the_motion():
+def test_persistent_chains_are_given_time_to_leave_the_saddle_that_they_start_on():
+    X, _, test, _ = (1.0 * (part > 0.5) for part in digits())
+    assert RBM(16, persistent=True, random_state=0).fit(X).score(test) > -20.5
+
+
+def test_a_conditional_machine_learns_what_linear_prediction_misses():
     X = orbit()
     model = RBM(50, visible_units="gaussian", n_lags=2, random_state=0).fit(X[:1900])
     past = np.c_[X[1:-1], X[:-2], np.ones(1998)]
     residual = X[2:] - past @ np.linalg.lstsq(past, X[2:])[0]
     linear = norm(0, residual.std(axis=0)).logpdf(residual[-100:]).sum(axis=1).mean()
     assert model.score_samples(X[-102:])[2:].mean() > linear + 0.3
+
+
+def test_a_conditional_machine_continues_a_motion():
+    X = orbit()
+    model = RBM(50, visible_units="gaussian", n_lags=5, random_state=0).fit(X[:1900])
     ahead = model.sample(20, start=X[:1900], return_mean=True, random_state=0)
-    assert np.sqrt(np.mean((ahead - X[1900:1920]) ** 2)) < 0.2
+    assert np.sqrt(np.mean((ahead - X[1900:1920]) ** 2)) < 0.1
 
 
 def test_each_rows_annealed_partition_function_equals_the_exact_one():

@@ -219,6 +219,7 @@ def learn(machine: Machine, frames: Frames, recipe: Recipe, rng: np.random.Gener
     size, chains = min(recipe.batch_size, n), None
     if recipe.persistent:  # a conditional chain belongs to its own past
         chains = frames.now.clone() if machine.lags else frames.now[:size].clone()
+    first = _misfit(machine, watched, places)
     unit = max(_room(machine, watched, places), 0.01)
 
     def epoch(count: Epochs) -> bool:
@@ -230,7 +231,7 @@ def learn(machine: Machine, frames: Frames, recipe: Recipe, rng: np.random.Gener
             if chains is not None:
                 chains[own] = found.dream
         misfit = _misfit(machine, watched, places)
-        stops = count.stops(misfit, misfit / unit)
+        stops = count.stops(misfit, 1 + (misfit - first) / unit)
         count.check(ascent.is_finite() and math.isfinite(misfit), step_size)
         return stops
 

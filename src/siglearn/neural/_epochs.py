@@ -21,6 +21,19 @@ _EPOCHS, _STEPS = 200, 5000
 _PATIENT_EPOCHS, _PATIENT_STEPS = 10, 100
 
 
+# Small weights are near a saddle, where a gain comes slowly at first.
+_UNDER_WAY, _SLOW_START = 0.9, 5
+
+
+class Stop(NamedTuple):
+    """When to stop. ``first_patience`` holds until the model has clearly begun to learn."""
+
+    max_iter: int
+    tol: float = 0
+    patience: int = 1
+    first_patience: int = 1
+
+
 class Limits(NamedTuple):
     """``max_iter``, ``tol`` and ``n_iter_no_change``, of which any may be left open."""
 
@@ -38,12 +51,14 @@ class Limits(NamedTuple):
             None if patience is None else check_integer("n_iter_no_change", patience),
         )
 
-    def settle(self, n_steps: int, tol: float) -> tuple[int, float, int]:
+    def settle(self, n_steps: int, tol: float) -> Stop:
         """Fill in what is open, for epochs of so many steps."""
-        return (
+        patience = max(_PATIENT_EPOCHS, _PATIENT_STEPS // n_steps)
+        return Stop(
             self.max_iter or max(_EPOCHS, _STEPS // n_steps),
             tol if self.tol is None else self.tol,
-            self.patience or max(_PATIENT_EPOCHS, _PATIENT_STEPS // n_steps),
+            self.patience or patience,
+            self.patience or max(patience, _SLOW_START * _PATIENT_STEPS // n_steps),
         )
 
 
@@ -68,11 +83,12 @@ class Display(NamedTuple):
 
 @dataclass
 class Epochs:
-    """Ends training once the best score has gained less than ``tol`` in ``patience`` epochs."""
+    """Ends training once the best score has gained less than ``tol`` in ``patience`` epochs.
 
-    max_iter: int
-    tol: float
-    patience: int
+    A score is 1 for a model that has learned nothing, and falls from there.
+    """
+
+    stop: Stop
     display: Display
     report: Progress
 
@@ -91,17 +107,18 @@ class Epochs:
             )
 
     def stops(self, objective: float, score: float, note: str = "") -> bool:
-        """Record an epoch, whose score is better if lower, and say if it is the last."""
+        """Record an epoch and its score, and say if it is the last."""
         self.objective.append(objective)
         self._best.append(min([score, *self._best[-1:]]))
         n = len(self.objective)
         line = f"{self.display.who}: epoch {n}, objective {objective:.5g}{note}"
-        self.report(line, n / self.max_iter)
+        self.report(line, n / self.stop.max_iter)
         if self.display.lines:
             print(line, file=sys.stderr, flush=True)
-        gain = self._best[-1 - self.patience] - self._best[-1] if n > self.patience else math.inf
-        self.converged = gain < self.tol
-        return self.converged or n >= self.max_iter
+        patience = self.stop.patience if self._best[-1] < _UNDER_WAY else self.stop.first_patience
+        gain = self._best[-1 - patience] - self._best[-1] if n > patience else math.inf
+        self.converged = gain < self.stop.tol
+        return self.converged or n >= self.stop.max_iter
 
     def fading(self, n_epochs: int, limits: Limits) -> list[float]:
         """Shares of the step size for some last epochs, as far as ``max_iter`` leaves room.
@@ -114,10 +131,10 @@ class Epochs:
 
 
 @contextmanager
-def epochs(limits: tuple[int, float, int], display: Display) -> Iterator[Epochs]:
+def epochs(stop: Stop, display: Display) -> Iterator[Epochs]:
     """Count the epochs of one run, under a progress bar."""
     with progress_bar(display.bar and not display.lines) as report:
-        yield Epochs(*limits, display, report)
+        yield Epochs(stop, display, report)
 
 
 def history(who: object, objective: Any, converged: bool, limits: Limits) -> dict[str, Any]:

@@ -106,7 +106,8 @@ class Laplace(NamedTuple):
         whole, regression = self._is_whole(task), isinstance(task.loss, Squared)
         beta = np.ones(task.network.shapes[-1][1]) if self.noise_var is None else 1 / self.noise_var
         learns = self.prior_var is None or (regression and self.noise_var is None)
-        budget = plan.limits.max_iter or 2 * plan.settled(len(task.examples.X))[0]
+        stop = plan.settled(len(task.examples.X))
+        budget = plan.limits.max_iter or 2 * stop.max_iter
         share, objective = -(-budget // 2) if learns else budget, list[float]()
         while True:
             limits = plan.limits._replace(max_iter=min(share, budget - len(objective)))
@@ -122,7 +123,8 @@ class Laplace(NamedTuple):
             if (converged := bool(run.converged and steady)) or len(objective) >= budget:
                 return Trained(start, objective, [], converged, -belief.log_evidence), belief
             alpha, beta = new_alpha, new_beta
-            share = max(budget // (2 * _ROUNDS), 2 * plan.settled(len(task.examples.X))[2])
+            plan = replace(plan, limits=plan.limits._replace(patience=stop.patience))
+            share = max(budget // (2 * _ROUNDS), 2 * stop.patience)
 
     def at(self, task: Task, theta: Array, place: Place) -> Belief:
         """The posterior around given weights, if the variances are given."""

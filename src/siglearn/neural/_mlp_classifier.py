@@ -70,7 +70,8 @@ class MLPClassifier(MultilayerPerceptron, PosteriorClassifier):
         The prior variance of each scaled weight. None learns it from the evidence.
     early_stopping : bool or "auto"
         Hold out rows, stop when their loss levels out, and go back to the best weights. ``"auto"``
-        does so if the solver takes batches, ``tol`` is not 0 and 20 rows would be held out.
+        does so if the solver takes batches, ``tol`` is not 0 and ten rows would be held out,
+        and ends with some epochs on all the rows.
     validation_fraction : float
     max_iter, n_iter_no_change : int or None
         The most epochs, and those over which a gain is measured. None is 200 and 10, or more if an

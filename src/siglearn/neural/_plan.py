@@ -18,7 +18,7 @@ from siglearn.core.parameters import (
 )
 from siglearn.core.typing import Array
 from siglearn.neural._costs import Loss, Softmax
-from siglearn.neural._epochs import Display, Limits
+from siglearn.neural._epochs import Display, Limits, Stop
 from siglearn.neural._network import Network
 from siglearn.neural._problem import Examples
 from siglearn.neural._solvers import SOLVERS, Solver
@@ -91,7 +91,7 @@ class Plan:
         """The batches in an epoch."""
         return -(-n_rows // (self.batch_size or n_rows))
 
-    def settled(self, n_rows: int) -> tuple[int, float, int]:
+    def settled(self, n_rows: int) -> Stop:
         """The most epochs, the tolerance and the patience."""
         if self.solver.second_order:  # one of its steps is worth many
             return self.limits.settle(5, 1e-4)

@@ -8,7 +8,7 @@ import numpy as np
 
 from siglearn.neural._boltzmann import Frames, Machine
 from siglearn.neural._contrastive import Ascent, Recipe, contrast, parameters
-from siglearn.neural._epochs import Limits, epochs
+from siglearn.neural._epochs import Limits, Stop, epochs
 from siglearn.neural._torch import Random, Tensor
 
 _SLOWER = 10  # than pre-training, whose work it should not undo
@@ -76,7 +76,7 @@ def wake_sleep(
     ascents = [Ascent(values, recipe, step_size) for _, values in learners]
     watched = rows[recipe.place.tensor(rng.permutation(len(rows))[: max(size, _N_WATCHED)])]
     chains = belief.ascend(watched[:size], random)[-1].clone() if recipe.persistent else None
-    with epochs((n_epochs, 0, 1), recipe.display.during("wake-sleep")) as count:
+    with epochs(Stop(n_epochs), recipe.display.during("wake-sleep")) as count:
         for epoch, share in enumerate(count.fading(n_epochs, Limits(None, 0, None))):
             for batch in random.batches(len(rows), size):
                 start = None if chains is None else chains[: len(batch)]

@@ -384,8 +384,7 @@ def has_centers(model: Any) -> bool:
 
 def is_binary(model: Any) -> bool:
     """Whether a model is of columns that hold only 0 and 1."""
-    boltzmann = getattr(model, "visible_units", None) == "binary"
-    return boltzmann or type(model).__name__ == "BernoulliMixture"
+    return type(model).__name__ == "BernoulliMixture"
 
 
 def _has_std(model: Any) -> bool:

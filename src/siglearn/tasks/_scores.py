@@ -83,7 +83,7 @@ def baselines(
     if metric is DISTANCE:
         squares = abs((X[test] - mean) / fitted.scale) ** 2
         return {"a single centre": np.sqrt(np.nansum(squares, axis=1).mean())}
-    if is_binary(fitted.model):
+    if is_binary(fitted.model) or getattr(fitted.model, "visible_units", None) == "binary":
         chance = (rows.sum(axis=0).filled(0) + 1) / (rows.count(axis=0) + 2)
         terms = np.log(X[test] * chance + (1 - X[test]) * (1 - chance))
         return {"independent columns": np.nansum(terms, axis=1).mean()}
