@@ -33,9 +33,8 @@ for sparsity in (0, 0.5, 0.7, 0.8, 0.9, 0.93, 0.95):
     net.prune(X, y, sparsity, method="surgeon", step=0.2, n_epochs=50)
     counts.append(sum(map(np.count_nonzero, net.coefs_)))
     errors.append([1 - net.score(X, y), 1 - net.score(*test)])
-print(
-    f"Weights left: {counts[-1]}. The test error went from {errors[0][1]:.3f} to {errors[-1][1]:.3f}"
-)
+print(f"Weights left: {counts[-1]}")
+print(f"Test error: {errors[0][1]:.3f} before, and {errors[-1][1]:.3f} after")
 
 plot.decision_regions(net, X, y, ax=after, title=f"{counts[-1]} weights")
 curve.semilogx(counts, errors, "o-", label=["Training", "Test"])

@@ -203,7 +203,7 @@ def test_an_output_that_overflows_is_an_error():
 
 @pytest.mark.filterwarnings("ignore:MLPRegressor did not converge")
 def test_a_step_that_only_does_harm_is_not_passed_off_as_convergence():
-    options = PLAIN | {"tol": None, "step_size": 1e4, "random_state": 0}
+    options = PLAIN | {"tol": None, "step_size": 1e4, "n_iter_no_change": 10, "random_state": 0}
     with pytest.warns(siglearn.ConvergenceWarning, match="step size of 10000"):
         model = MLPRegressor((20,), "tanh", **options).fit(*wave())
     assert not model.converged_
