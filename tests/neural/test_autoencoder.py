@@ -85,3 +85,12 @@ def test_unusual_rows_have_the_larger_error():
         model.reconstruction_error(TEST), 0.99
     )
     assert list(model.get_feature_names_out()[:2]) == ["autoencoder0", "autoencoder1"]
+
+
+@pytest.mark.parametrize("solver", Autoencoder._solvers)
+@pytest.mark.parametrize("hidden", [(), (6,)])
+def test_every_solver_that_is_offered_lowers_the_cost(solver, hidden):
+    model = Autoencoder(3, hidden, solver=solver, max_iter=20, tol=0, random_state=0)
+    assert model.fit(TRAIN[:100, 16:24]).objective_[-1] < model.objective_[0]
+    with pytest.raises(siglearn.InputError, match="solver must be one of"):
+        model.set_params(solver="levenberg_marquardt").fit(TRAIN)

@@ -72,6 +72,13 @@ def test_an_array_of_images_needs_no_input_shape():
         ConvNetClassifier(**BRIEF).fit(images, y).predict(images.swapaxes(2, 3))
 
 
+def test_images_of_two_sizes_or_one_by_itself_are_named():
+    with pytest.raises(siglearn.InputError, match="mixes the shapes"):
+        ConvNetClassifier().fit([np.zeros((4, 4)), np.zeros((4, 5))], [0, 1])
+    with pytest.raises(siglearn.InputError, match="one image"):
+        ConvNetClassifier((4, 5), **BRIEF).fit(*rows((4, 5))).predict(np.zeros((4, 5)))
+
+
 def test_global_pooling_finds_a_pulse_where_it_never_was_in_training():
     rng = np.random.default_rng(0)
 
@@ -96,6 +103,8 @@ def test_small_digits_are_read_better_than_by_a_dense_network():
         ({"input_shape": (5, 5)}, "25 values, but X has 108 columns"),
         ({"input_shape": (6, 6, 3)}, "channels last"),
         ({"input_shape": (1, 1, 3, 36)}, "must be .length"),
+        ({"input_shape": "6x18"}, r"as in \[8, 8\]"),
+        ({"solver": "lbfgs"}, "dropout=0 and batch_size=None"),
         ({"kernel_size": 4}, "must be odd"),
         ({"n_filters": ()}, "n_filters must list from 1"),
         ({"n_filters": (10**5, 10**5)}, "GiB"),

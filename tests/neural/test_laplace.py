@@ -103,11 +103,23 @@ def test_the_evidence_is_a_density_of_the_targets_and_prefers_enough_units():
     assert scaled.log_evidence_ == pytest.approx(six - 80 * np.log(1024))
 
 
-@pytest.mark.filterwarnings("ignore::siglearn.ConvergenceWarning")
-def test_a_wide_network_on_a_noisy_table_is_not_left_on_the_peak_that_fits_the_noise():
+@pytest.mark.parametrize(("layers", "n"), [((20,), 150), ((8, 4), 300)])
+def test_a_noisy_table_does_not_lead_the_evidence_to_a_network_that_fits_the_noise(layers, n):
     X, y = load_diabetes(return_X_y=True)
-    model = MLPRegressor((20,), "tanh", **OPTIONS | {"solver": "lbfgs"}).fit(X[:150], y[:150])
-    assert model.score(X[150:], y[150:]) > 0.4
+    model = MLPRegressor(layers, "tanh", **OPTIONS | {"solver": "lbfgs"}).fit(X[:n], y[:n])
+    assert model.score(X[n:], y[n:]) > 0.4
+
+
+def test_weights_that_add_up_to_one_row_get_a_warning():
+    with pytest.warns(UserWarning, match="counts rows"):
+        MLPRegressor((2,), **OPTIONS).fit(*wave(), np.full(80, 1 / 80))
+
+
+def test_bands_still_cover_after_heavy_pruning():
+    model = MLPRegressor((12,), "tanh", **OPTIONS).fit(*wave(120)).prune(*wave(120), 0.8)
+    X, y = wave(2000, seed=1)
+    mean, std = model.predict(X, return_std=True)
+    assert np.mean(abs(y - mean) < 1.96 * std) > 0.9
 
 
 def test_two_classes_get_the_moderated_logistic():

@@ -98,6 +98,7 @@ def test_early_stopping_waits_and_goes_back_to_the_best_weights():
 def test_the_defaults_neither_overfit_noise_nor_stop_short_on_a_small_table():
     X, y = load_diabetes(return_X_y=True)
     assert MLPRegressor(random_state=0).fit(X[:150], y[:150]).score(X[150:], y[150:]) > 0.35
+    assert MLPRegressor(random_state=0).fit(X[:60], y[:60]).score(X[60:], y[60:]) > 0.25
     assert MLPRegressor(random_state=0).fit(*wave(150, 0)).score(*wave(500, 0, 1)) > 0.99
 
 
@@ -162,8 +163,8 @@ def test_a_grid_search_picks_the_wider_network():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"solver": "lbfgs", "dropout": 0.1}, "takes no dropout"),
-        ({"solver": "rprop", "batch_size": 10}, "takes no batch_size"),
+        ({"solver": "lbfgs", "dropout": 0.1}, "needs dropout=0"),
+        ({"solver": "rprop", "batch_size": 10}, "needs batch_size=None"),
         ({"step_size": 0.1, "learning_rate_init": 0.1}, "Give only one"),
         ({"hidden_layer_sizes": (5, 0)}, "hidden_layer_sizes must be an integer"),
         ({"hidden_layer_sizes": (10**5, 10**5)}, "GiB.*Lower hidden_layer_sizes"),
@@ -202,8 +203,19 @@ def test_an_output_that_overflows_is_an_error():
 
 
 @pytest.mark.filterwarnings("ignore:MLPRegressor did not converge")
-def test_a_step_that_only_does_harm_is_not_passed_off_as_convergence():
-    options = PLAIN | {"tol": None, "step_size": 1e4, "n_iter_no_change": 10, "random_state": 0}
-    with pytest.warns(siglearn.ConvergenceWarning, match="step size of 10000"):
-        model = MLPRegressor((20,), "tanh", **options).fit(*wave())
+@pytest.mark.parametrize("step_size", [1e4, 1e-9])
+def test_a_step_that_does_harm_or_nothing_is_not_passed_off_as_convergence(step_size):
+    options = {"tol": None, "step_size": step_size, "n_iter_no_change": 10, "random_state": 0}
+    with pytest.warns(siglearn.ConvergenceWarning, match=f"step size of {step_size:g}"):
+        model = MLPRegressor((20,), "tanh", **PLAIN | options).fit(*wave())
     assert not model.converged_
+
+
+def test_a_fitted_init_refuses_new_parameters_and_rows_outside_its_range():
+    X, y, *_ = digits()
+    model = MLPClassifier(init=RBM(5, **BRIEF).fit(X))
+    with pytest.raises(siglearn.InputError, match="init__n_components would change nothing"):
+        model.set_params(init__n_components=9)
+    for init in (model.init, RBM(5)):
+        with pytest.raises(siglearn.InputError, match=r"In init, the RBM: X\[0, 2\] is 5"):
+            model.set_params(init=init).fit(16 * X, y)

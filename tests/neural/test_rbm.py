@@ -252,6 +252,26 @@ def test_windows_never_span_two_sequences():
     assert np.exp(model.score(X, lengths=[3] * 100)) > 0.97
     assert_array_equal(model.transform(X[:6], [3, 3])[3:], model.transform(X[3:6]))
     assert model.score_samples(X[:6])[3] < -4
+    assert_array_equal(model.fit_transform(X, lengths=[3] * 100), model.transform(X, [3] * 100))
+
+
+def test_a_score_leaves_out_the_rows_whose_past_is_unknown():
+    X = orbit(300)
+    model = RBM(4, visible_units="gaussian", n_lags=5, random_state=0).fit(X)
+    assert model.score(X[-25:]) == pytest.approx(model.score_samples(X)[-20:].mean())
+
+
+def test_the_default_noise_is_half_a_columns_variance_whatever_its_tails():
+    X = np.c_[np.random.default_rng(0).standard_t(3, (500, 2)) * [1, 1000], np.ones(500)]
+    model = RBM(2, visible_units="gaussian", max_iter=1, tol=0).fit(X)
+    assert_allclose(model.scale_**2, X.var(axis=0)[[0, 1, 0]] / 2)
+
+
+def test_two_gaussian_layers_keep_a_density_on_wide_correlated_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 1)) * rng.normal(size=1000) + 0.1 * rng.normal(size=(200, 1000))
+    model = RBM(10, visible_units="gaussian", hidden_units="gaussian", random_state=0).fit(X)
+    assert np.isfinite(model.score(X))
 
 
 @pytest.mark.parametrize(
@@ -263,6 +283,7 @@ def test_windows_never_span_two_sequences():
         (lambda: RBM(visible_units="gaussian", noise_var=[1, 2]).fit(V), "one number or 3"),
         (lambda: RBM(n_lags=2).fit(V.repeat(4, 0), lengths=[2, 2]), "at least 3 rows"),
         (lambda: RBM(n_lags=1).fit(V.repeat(4, 0), lengths=[2]), "add up to 2"),
+        (lambda: RBM(n_lags=1).fit(V.repeat(4, 0), [2, 2]), "lengths by its name"),
         (lambda: RBM(10**9).fit(V), "GiB"),
         (lambda: machine().sample(10**10), "GiB"),
         (lambda: machine().inverse_transform(V), "each of the 2 components"),

@@ -1,5 +1,7 @@
 """Networks on the command line."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,6 +46,26 @@ def test_an_autoencoder_marks_the_row_that_breaks_the_pattern():
     fit("Autoencoder", frame, parameters={"hidden_layer_sizes": [30]})
     frame.loc[7] = 0, 0, 1
     assert answers(frame)["reconstruction_error"].idxmax() == 7
+
+
+@pytest.mark.parametrize("name", siglearn.neural.__all__)
+def test_every_model_has_a_report(name):
+    brief = {} if name.startswith("ELM") else {"max_iter": 3, "tol": 0}
+    frame = groups() if name.endswith("Classifier") else groups().drop(columns="group")
+    result = fit(
+        name,
+        frame,
+        parameters=brief | ({"n_components": 4} if name == "RBM" else {}),
+        report="r.html",
+    )
+    assert ("Learning curve" in Path("r.html").read_text()) == bool(brief)
+    assert "not scaled" not in result.summary()["Inputs"]
+
+
+def test_compare_stops_a_network_at_the_time_limit():
+    endless = siglearn.neural.MLPRegressor(max_iter=10**9, tol=0)
+    result = tasks.compare(write(survey()), models=["Ridge", endless], time_limit=2)
+    assert result.models[1].reason == "It was stopped at the --time-limit of 2."
 
 
 def test_compare_tries_a_perceptron():

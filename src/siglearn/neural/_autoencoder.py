@@ -80,7 +80,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GradientMod
     solver, step_size, momentum, batch_size, shuffle, alpha
     early_stopping, validation_fraction, max_iter, n_iter_no_change, tol
     device, progress, verbose, random_state
-        As in `MLPClassifier`.
+        As in `MLPClassifier`, but without Levenberg-Marquardt.
 
     Attributes
     ----------
@@ -170,8 +170,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GradientMod
     def transform(self, X: Any) -> Array:
         """The code of each row. Nothing is corrupted."""
         rows = self._rows(X, continues=True)
-        kind = "binary" if self.activations_[-1] == "logistic" else "gaussian"
-        return self._stack().run(check_range(rows, kind), self._place)
+        return self._stack().run(rows, self._place)
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """The row that each code stands for."""
@@ -225,6 +224,9 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GradientMod
         network = Dense(sizes, activations, not hidden if tied is None else tied)
         check_size(network, "Lower hidden_layer_sizes.")
         return network, scaling, layers, kind
+
+    def _accept(self, rows: Array) -> None:
+        check_range(rows, "binary" if self.activations_[-1] == "logistic" else "gaussian")
 
     def _stack(self) -> Stack:
         n = len(self.activations_) // 2

@@ -4,7 +4,7 @@ import copy
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,7 @@ from siglearn.core.tables import check_values
 from siglearn.core.typing import Array, Seed
 from siglearn.neural._network import Dense, check_activation
 from siglearn.neural._scaling import Layer, Scaling
+from siglearn.neural._solvers import SOLVERS
 from siglearn.neural._torch import Place, load_torch
 
 HISTORY = "objective", "n_iter", "converged"
@@ -45,7 +46,13 @@ class NeuralModel(BatchEstimator):
     def _rows(self, X: Any, *, continues: bool) -> Array:
         if continues:
             self._check_fitted()
-        return real_rows(self, X, continues=continues)
+        rows = real_rows(self, X, continues=continues)
+        if continues:
+            self._accept(rows)
+        return rows
+
+    def _accept(self, rows: Array) -> None:
+        """Refuse any values that the fitted model has no meaning for."""
 
     def _import_state(self, state: dict[str, Any]) -> None:
         super()._import_state(state)
@@ -68,6 +75,14 @@ class IterativeModel(NeuralModel):
     progress: bool = True
     verbose: bool = False
 
+    def set_params(self, **parameters: Any) -> Self:
+        """As in scikit-learn, but a parameter that could have no effect is refused."""
+        init = parameters.get("init", getattr(self, "init", None))
+        nested = {name for name in parameters if name.startswith("init__")} - {"init__random_state"}
+        if nested and isinstance(init, NeuralModel) and init.__sklearn_is_fitted__():
+            raise InputError(f"init is fitted already, so {min(nested)} would change nothing.")
+        return super().set_params(**parameters)
+
     def __sklearn_clone__(self) -> Self:
         """A fitted ``init`` stays fitted: it may have learned from rows that `fit` will not see."""
         twin = super().__sklearn_clone__()
@@ -88,6 +103,9 @@ class GradientModel(IterativeModel):
     early_stopping: bool | Literal["auto"] = "auto"
     validation_fraction: float = 0.1
 
+    # Levenberg-Marquardt's Jacobian is for weights that are each used once.
+    _solvers: ClassVar[tuple[str, ...]] = tuple(s for s in SOLVERS if s != "levenberg_marquardt")
+
 
 class Stack(NamedTuple):
     """Learned layers that another network can start from. They take the scaled rows."""
@@ -104,19 +122,22 @@ class Stack(NamedTuple):
 
 def pretrained(init: Any, X: Any, rng: np.random.Generator, model: IterativeModel) -> Any:
     """``init`` if it is fitted, and else a copy of it that is fitted to X."""
-    if not init.__sklearn_is_fitted__():
+    if init.__sklearn_is_fitted__() and init.n_features_in_ != np.shape(X)[1]:
+        raise InputError(
+            f"init was fitted to {init.n_features_in_} columns, but X has {np.shape(X)[1]}."
+        )
+    try:
+        if init.__sklearn_is_fitted__():
+            named = hasattr(X, "columns") and hasattr(init, "feature_names_in_")
+            init._accept(init._rows(X, continues=True) if named else np.asarray(X, float))
+            return init
         init = clone(init)
         if init.random_state is None:
             init.set_params(random_state=int(rng.integers(2**31)))
         shown = {"progress": init.progress and model.progress}
         return init.set_params(**shown, verbose=init.verbose or model.verbose).fit(X)
-    if init.n_features_in_ != np.shape(X)[1]:
-        raise InputError(
-            f"init was fitted to {init.n_features_in_} columns, but X has {np.shape(X)[1]}."
-        )
-    if hasattr(X, "columns") and hasattr(init, "feature_names_in_"):
-        init._rows(X, continues=True)
-    return init
+    except InputError as error:
+        raise type(error)(f"In init, the {type(init).__name__}: {error}") from None
 
 
 def apart(layers: Sequence[Layer], prefix: str = "") -> dict[str, list[Array]]:

@@ -112,7 +112,6 @@ class DeepBeliefNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Contr
     center_: Array = field(init=False)
     mean_: Array = field(init=False)
     scale_: Array = field(init=False)
-    units_: tuple[str, ...] = field(init=False)
 
     @property
     def _n_features_out(self) -> int:
@@ -121,12 +120,9 @@ class DeepBeliefNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Contr
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the layers from the bottom up, and then fine-tune them together."""
         only_top = isinstance(self.persistent, str) and self.persistent == "top"
-        recipe, rng = Recipe.of(self, not only_top and self.persistent), self.random_state
-        bottom, top = self._kinds()
-        sizes, rng = (
-            check_sizes("hidden_layer_sizes", self.hidden_layer_sizes, 1),
-            check_random_state(rng),
-        )
+        recipe, (bottom, top) = Recipe.of(self, not only_top and self.persistent), self._kinds()
+        sizes = check_sizes("hidden_layer_sizes", self.hidden_layer_sizes, 1)
+        rng = check_random_state(self.random_state)
         samples = check_flag("sample_hidden", self.sample_hidden)
         n_epochs = check_integer("n_wake_sleep", self.n_wake_sleep, minimum=0)
         kinds = bottom, *["binary"] * (len(sizes) - 1), top
@@ -162,7 +158,7 @@ class DeepBeliefNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Contr
 
     def transform(self, X: Any) -> Array:
         """The means of the top layer's units, passing means all the way up."""
-        rows = check_range(self._rows(X, continues=True), self.units_[0])
+        rows = self._rows(X, continues=True)
         return self._stack().run(rows, self._place)
 
     def inverse_transform(self, X: ArrayLike) -> Array:
@@ -204,7 +200,7 @@ class DeepBeliefNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Contr
         if start is None:
             v = belief.top.visible.sample(place.tensor(self.center_).expand(n, -1), random)
         else:
-            rows = check_range(self._rows(start, continues=True), self.units_[0])
+            rows = self._rows(start, continues=True)
             scaled = self._stack().scaling.apply(rows[np.arange(n) % len(rows)])
             v = belief.ascend(place.tensor(scaled), random)[-1]
         mean, v, _ = belief.top.gibbs(belief.top.up(v), n_sweeps, random)

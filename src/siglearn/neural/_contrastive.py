@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -30,6 +30,8 @@ RAREST = 1e-3
 """The least probability that a binary unit starts with, of either state."""
 
 _GENTLE_EPOCHS, _GENTLE_MOMENTUM = 5, 0.5
+_REMEDY = 'Scale it, as MinMaxScaler(clip=True) does, or pass visible_units="gaussian".'
+_LARGEST_NORM = 0.999
 _N_WATCHED = 1000
 _FIRST_DRIVE = (
     0.3  # from weights much nearer to the saddle at 0, a small machine would not get away
@@ -49,6 +51,11 @@ class ContrastiveModel(IterativeModel):
 
     _shown: ClassVar[tuple[str, ...]] = ("n_iter",)
 
+    units_: tuple[str, ...] = field(init=False)
+
+    def _accept(self, rows: Array) -> None:
+        check_range(rows, self.units_[0])
+
     def _kinds(self) -> tuple[str, str]:
         return (
             check_choice("visible_units", self.visible_units, KINDS),
@@ -59,7 +66,7 @@ class ContrastiveModel(IterativeModel):
 def check_range(rows: Array, kind: str) -> Array:
     """Binary units take their states, or the probabilities of them."""
     if kind == "binary":
-        check_bounds("X", rows, 0, 1, 'binary units. Scale it, or pass visible_units="gaussian".')
+        check_bounds("X", rows, 0, 1, f"binary units. {_REMEDY}")
     return rows
 
 
@@ -123,6 +130,8 @@ class Recipe:
         if self.step_size is not None:
             return self.step_size
         step = 0.001 if not machine.hidden.binary else 0.1 if machine.visible.binary else 0.01
+        if not (machine.hidden.binary or machine.visible.binary):  # no unit saturates
+            step = min(step, 0.1 / machine.weights.shape[1])
         return step / 10 if self.persistent else step
 
 
@@ -230,6 +239,9 @@ def learn(machine: Machine, frames: Frames, recipe: Recipe, rng: np.random.Gener
             ascent.step(found.centered(), len(count.objective))
             if chains is not None:
                 chains[own] = found.dream
+        if not (machine.visible.binary or machine.hidden.binary) and ascent.is_finite():
+            U, s, Vh = torch.linalg.svd(machine.weights, full_matrices=False)
+            machine.weights.sub_(U * (s - _LARGEST_NORM).relu() @ Vh)  # or there is no density
         misfit = _misfit(machine, watched, places)
         stops = count.stops(misfit, 1 + (misfit - first) / unit)
         count.check(ascent.is_finite() and math.isfinite(misfit), step_size)

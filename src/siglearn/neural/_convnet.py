@@ -13,7 +13,6 @@ from scipy import sparse
 from siglearn.classify._base import PosteriorClassifier
 from siglearn.core.errors import InputError
 from siglearn.core.parameters import (
-    check_choice,
     check_flag,
     check_integer,
     check_memory,
@@ -35,7 +34,6 @@ from siglearn.neural._epochs import history
 from siglearn.neural._network import check_activation, check_sizes
 from siglearn.neural._plan import Plan, check_alpha, check_size
 from siglearn.neural._scaling import Scaling
-from siglearn.neural._solvers import SOLVERS
 from siglearn.neural._torch import Place, isolated
 from siglearn.neural._training import Task, train
 
@@ -129,10 +127,9 @@ class ConvNetClassifier(GradientModel, PosteriorClassifier):
     @isolated
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from rows, or from an array of shape (n, *input_shape)."""
-        check_choice("solver", self.solver, [name for name in SOLVERS if "marquardt" not in name])
-        dropout, rng = check_number("dropout", self.dropout, "[0, 1)"), self.random_state
+        dropout = check_number("dropout", self.dropout, "[0, 1)")
         plan = Plan.of(self, self.step_size, Place.of(self.device), dropout=dropout)
-        rng = check_random_state(rng)
+        rng = check_random_state(self.random_state)
         shape = None if self.input_shape is None else _check_shape("input_shape", self.input_shape)
         X, shape = _flat(X, shape)
         table = self._rows(X, continues=False)
@@ -221,9 +218,15 @@ def _check_shape(name: str, value: Any) -> tuple[int, int, int]:
 
 def _flat(X: Any, shape: tuple[int, int, int] | None) -> tuple[Any, tuple[int, int, int] | None]:
     """A table, and the shape of a row if that is known."""
-    if sparse.issparse(X) or hasattr(X, "columns") or np.asanyarray(X).ndim <= 2:
+    if sparse.issparse(X) or hasattr(X, "columns"):
         return X, shape
+    if isinstance(X, list | tuple) and len(shapes := {np.shape(row) for row in X}) > 1:
+        raise InputError(f"X mixes the shapes {sorted(shapes)[:3]}. Pad or cut its items to one.")
     X = np.asanyarray(X)
+    if X.ndim <= 2:
+        if shape is not None and X.shape == shape[1:] and X.shape[-1] != math.prod(shape):
+            raise InputError(f"X has the shape of one image, {X.shape}. Pass X[None].")
+        return X, shape
     squeezed = [[side for side in sides if side > 1] for sides in (X.shape[1:], shape or ())]
     if shape is not None and squeezed[0] != squeezed[1]:
         raise InputError(f"X[0] has shape {X.shape[1:]}, but the network takes {shape}.")

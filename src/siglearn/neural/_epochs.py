@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from siglearn.core.deadline import check_deadline
 from siglearn.core.errors import DivergenceError
 from siglearn.core.iteration import ConvergenceWarning
 from siglearn.core.parameters import check_flag, check_integer, check_number
@@ -108,6 +109,7 @@ class Epochs:
 
     def stops(self, objective: float, score: float, note: str = "") -> bool:
         """Record an epoch and its score, and say if it is the last."""
+        check_deadline()
         self.objective.append(objective)
         self._best.append(min([score, *self._best[-1:]]))
         n = len(self.objective)
@@ -115,7 +117,10 @@ class Epochs:
         self.report(line, n / self.stop.max_iter)
         if self.display.lines:
             print(line, file=sys.stderr, flush=True)
-        patience = self.stop.patience if self._best[-1] < _UNDER_WAY else self.stop.first_patience
+        under_way = (
+            self._best[-1] < _UNDER_WAY * min(self._best[0], 1) or self._best[-1] < self.stop.tol
+        )
+        patience = self.stop.patience if under_way else self.stop.first_patience
         gain = self._best[-1 - patience] - self._best[-1] if n > patience else math.inf
         self.converged = gain < self.stop.tol
         return self.converged or n >= self.stop.max_iter

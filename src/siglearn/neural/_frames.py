@@ -24,8 +24,8 @@ def visible_scaling(rows: Array, kind: str, noise_var: Any = None) -> Scaling:
             raise InputError('noise_var is for visible_units="gaussian".')
         return Scaling.none(rows.shape[1])
     if noise_var is None:
-        mean, scale = Scaling.of(rows, "columns")
-        return Scaling(mean, _NOISE * np.where(scale, scale, scale.max() or 1))
+        mean, scale = Scaling.standard(rows)
+        return Scaling(mean, _NOISE * np.where(scale, scale, min(scale[scale > 0], default=1)))
     variances = as_doubles("noise_var", noise_var, 0, 1, real=True)
     refuse_first("noise_var", variances, variances <= 0, "A variance must be positive.")
     if variances.shape not in ((), rows.shape[1:]):
@@ -35,16 +35,25 @@ def visible_scaling(rows: Array, kind: str, noise_var: Any = None) -> Scaling:
     return Scaling(rows.mean(axis=0, dtype=float), np.sqrt(variances) * np.ones(rows.shape[1]))
 
 
-def windows(rows: Array, n_lags: int, lengths: ArrayLike | None) -> tuple[Array, Array]:
-    """The frames before each row, newest first; and which rows have them all in their sequence.
-
-    The first frame of a sequence stands in for those before it.
-    """
-    starts = check_lengths(lengths, len(rows))
+def past_frames(rows: Array, n_lags: int, lengths: ArrayLike | None) -> Array:
+    """The frames before each row, newest first. A sequence's first stands in for earlier ones."""
     check_memory(24 * rows.size * n_lags, f"The past {n_lags:,} frames", "Lower n_lags.")
-    first, now = starts[:-1].repeat(np.diff(starts)), np.arange(len(rows))
-    earlier = np.maximum(now[:, None] - np.arange(1, n_lags + 1), first[:, None])
-    return rows[earlier].reshape(len(rows), -1), now - first >= n_lags
+    earlier = np.arange(len(rows))[:, None] - np.arange(1, n_lags + 1)
+    return rows[np.maximum(earlier, _firsts(len(rows), lengths)[:, None])].reshape(len(rows), -1)
+
+
+def whole_windows(n_rows: int, n_lags: int, lengths: ArrayLike | None, y: Any) -> Array:
+    """Which rows have all those frames. There must be one."""
+    if n_lags and y is not None and np.shape(y)[:1] != (n_rows,):
+        raise InputError("The second argument is y, which is ignored. Pass lengths by its name.")
+    if not (whole := np.arange(n_rows) - _firsts(n_rows, lengths) >= n_lags).any():
+        raise InputError(f"n_lags is {n_lags}, so a sequence needs at least {n_lags + 1} rows.")
+    return whole
+
+
+def _firsts(n_rows: int, lengths: ArrayLike | None) -> Array:
+    starts = check_lengths(lengths, n_rows)
+    return starts[:-1].repeat(np.diff(starts))
 
 
 class Innovations(NamedTuple):

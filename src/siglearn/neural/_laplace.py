@@ -26,6 +26,7 @@ from siglearn.neural._training import Task, Trained, train
 # The evidence has local peaks. From a weak prior a network can stay on one that fits the noise, and
 # from a strong one it can be flattened before it has learned.
 _FIRST_PRECISIONS = 0.01, 10.0
+_FALLS = 3  # MacKay's rules ignore how the curvature moves, and can lead downhill for ever
 _ROUNDS = 20  # of training, after the first
 _SETTLED = 0.05  # a relative change in α and β that no prediction would show
 _LEAST_NOISE = 1e-10  # of the target's variance
@@ -102,33 +103,43 @@ class Laplace(NamedTuple):
     def _climb(
         self, task: Task, start: Array, alpha: float, plan: Plan, rng: np.random.Generator
     ) -> tuple[Trained, Belief]:
-        """Train and re-estimate the variances in turn. The rounds share ``max_iter``."""
+        """Train and re-estimate the variances in turn. The rounds share ``max_iter``.
+
+        The one with the highest evidence is kept.
+        """
         whole, regression = self._is_whole(task), isinstance(task.loss, Squared)
         beta = np.ones(task.network.shapes[-1][1]) if self.noise_var is None else 1 / self.noise_var
         learns = self.prior_var is None or (regression and self.noise_var is None)
         stop = plan.settled(len(task.examples.X))
         budget = plan.limits.max_iter or 2 * stop.max_iter
         share, objective = -(-budget // 2) if learns else budget, list[float]()
+        best: tuple[Array, Belief] | None = None
         while True:
             limits = plan.limits._replace(max_iter=min(share, budget - len(objective)))
-            penalised = _penalised(task, alpha, beta)
-            run = train(penalised, start, replace(plan, limits=limits), rng)
+            run = train(_penalised(task, alpha, beta), start, replace(plan, limits=limits), rng)
             start, objective = run.theta, objective + run.objective
-            belief, best_alpha, best_beta = _approximate(
+            belief, new_alpha, new_beta = _approximate(
                 task, start, alpha, beta, whole, plan.device.exact
             )
-            new_alpha = best_alpha if self.prior_var is None else alpha
-            new_beta = best_beta if self.noise_var is None else beta
-            steady = abs(np.log(np.r_[new_alpha / alpha, new_beta / beta])).max() < _SETTLED
-            if (converged := bool(run.converged and steady)) or len(objective) >= budget:
-                return Trained(start, objective, [], converged, -belief.log_evidence), belief
-            alpha, beta = new_alpha, new_beta
+            if best is None or belief.log_evidence > best[1].log_evidence:
+                best, n_falls = (start, belief), -1
+            n_falls += 1
+            old = np.r_[alpha, beta]
+            alpha = new_alpha if self.prior_var is None else alpha
+            beta = new_beta if self.noise_var is None else beta
+            steady = run.converged and abs(np.log(np.r_[alpha, beta] / old)).max() < _SETTLED
+            converged = bool(steady or (n_falls >= _FALLS and stop.tol))
+            if converged or len(objective) >= budget:
+                return Trained(best[0], objective, [], converged, -best[1].log_evidence), best[1]
             plan = replace(plan, limits=plan.limits._replace(patience=stop.patience))
             share = max(budget // (2 * _ROUNDS), 2 * stop.patience)
 
-    def at(self, task: Task, theta: Array, place: Place) -> Belief:
-        """The posterior around given weights, if the variances are given."""
-        return _approximate(task, theta, *self._precisions(), self._is_whole(task), place)[0]
+    def at(self, task: Task, theta: Array, place: Place, *, learns_noise: bool) -> Belief:
+        """The posterior around given weights, starting from given variances."""
+        (alpha, beta), whole = self._precisions(), self._is_whole(task)
+        for _turn in range(3 if learns_noise else 1):
+            belief, _, beta = _approximate(task, theta, alpha, beta, whole, place)
+        return belief
 
     def penalised(self, task: Task) -> Task:
         """The task of finding the posterior's peak, if the variances are given."""

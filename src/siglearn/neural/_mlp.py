@@ -1,5 +1,6 @@
 """What the two multilayer perceptrons share: their start, training, posterior and pruning."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -26,6 +27,7 @@ from siglearn.neural._laplace import Belief, Laplace, Posterior
 from siglearn.neural._network import Dense
 from siglearn.neural._plan import Plan, check_alpha, check_step
 from siglearn.neural._scaling import Layer, Scaling
+from siglearn.neural._solvers import SOLVERS
 from siglearn.neural._start import Start
 from siglearn.neural._targets import Targets
 from siglearn.neural._torch import Place, isolated
@@ -63,6 +65,7 @@ class MultilayerPerceptron(GradientModel):
         "outputs": Scaling,
         "posterior": Posterior,
     }
+    _solvers: ClassVar[tuple[str, ...]] = tuple(SOLVERS)
     _shown: ClassVar[tuple[str, ...]] = ("n_iter", *_BELIEF)
 
     coefs_: list[Array] = field(init=False)
@@ -98,12 +101,15 @@ class MultilayerPerceptron(GradientModel):
 
     @isolated
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn the weights afresh, from those of ``init`` if that is given."""
+        """Learn the weights afresh. A ``sample_weight`` is how many rows its own counts for."""
         plan, rng = self._plan(), check_random_state(self.random_state)
         n_init, threshold = check_integer("n_init", self.n_init), self._threshold()
         table = self._rows(X, continues=False)
         targets = self._targets(y, len(table), sample_weight, fitted=False)
         laplace, rows = self._laplace(plan, targets.scaling), targets.of(table)
+        if laplace and len(rows) > 1 and targets.weights is not None and targets.weights.sum() < 2:
+            message = "To a posterior, sample_weight counts rows, and it adds up to under two."
+            warnings.warn(f"{message} Scale it to a mean of 1.", stacklevel=3)
         start = Start.of(self, X if hasattr(X, "columns") else table, rows, targets, rng)
         network, alpha = start.network, check_alpha(self.alpha, len(start.network.shapes))
         examples = targets.examples(start.scaling.apply(rows, plan.dtype))
@@ -174,7 +180,7 @@ class MultilayerPerceptron(GradientModel):
             The most epochs of retraining in a round. It may be 0.
         validation : pair of X and y, or None
             Rows that were not trained on. The result is then the sparsest network, up to any
-            ``sparsity``, whose loss on them is no higher than it is now.
+            ``sparsity``, whose loss on them is at most 1% higher than it is now.
         """
         plan = self._plan(fitted=True)
         if sparsity is None and validation is None:
@@ -193,9 +199,15 @@ class MultilayerPerceptron(GradientModel):
         task, theta = self._resume(X, y, sample_weight, plan)
         retraining = replace(plan, limits=limits) if n_epochs else None
         rng, place, state = check_random_state(self.random_state), self._place, vars(self)
-        theta, mask = _pruning.prune(task, theta, retraining, place, rng, **options)
         laplace = self._fitted_laplace()
-        belief = laplace and laplace.at(replace(task, mask=mask), theta, place)
+        if retraining and laplace:
+            retraining = replace(retraining, early_stopping=False)
+        theta, mask = _pruning.prune(task, theta, retraining, place, rng, **options)
+        if validation is not None and (mask == task.mask).all():
+            message = "Nothing was pruned: each step raised the loss of the validation rows."
+            warnings.warn(f"{message} Lower step, or leave out validation.", stacklevel=3)
+        learns = hasattr(self, "noise_var_") and self._noise_var(self._outputs) is None
+        belief = laplace and laplace.at(replace(task, mask=mask), theta, place, learns_noise=learns)
         learned = {name: state.get(f"{name}_") for name in self._stored}
         learned |= self._learned(task, theta, belief, self._inputs, self._outputs)
         return self._adopt(None, self.n_features_in_, **learned)

@@ -70,7 +70,7 @@ class MLPClassifier(MultilayerPerceptron, PosteriorClassifier):
         The prior variance of each scaled weight. None learns it from the evidence.
     early_stopping : bool or "auto"
         Hold out rows, stop when their loss levels out, and go back to the best weights. ``"auto"``
-        does so if the solver takes batches, ``tol`` is not 0 and ten rows would be held out,
+        does so if the solver takes batches, ``tol`` is not 0 and there are 20 rows,
         and ends with some epochs on all the rows.
     validation_fraction : float
     max_iter, n_iter_no_change : int or None

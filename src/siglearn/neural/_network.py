@@ -208,6 +208,8 @@ def check_sizes(name: str, value: Any, fewest: int = 0) -> tuple[int, ...]:
         raise InputError(
             f"{name} must list from {fewest} to {_MOST_LAYERS:,} layers, but lists {len(sizes):,}."
         )
+    if isinstance(value, str):
+        raise InputError(f"{name} must list whole numbers, as in [8, 8], but is {value!r}.")
     return tuple(check_integer(name, size) for size in sizes)
 
 

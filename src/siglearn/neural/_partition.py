@@ -44,7 +44,7 @@ def _gaussian(machine: Machine) -> Tensor:
     if failed:
         raise InputError(
             "Two Gaussian layers have no density unless the norm of the weights is below 1, and "
-            f"it is {float(torch.linalg.matrix_norm(W, 2)):.3g}. Use binary hidden_units."
+            f"it is {float(torch.linalg.matrix_norm(W, 2)):.6g}. Use binary hidden_units."
         )
     pull = (c + b @ W).reshape(-1, W.shape[1])
     squares = torch.linalg.solve_triangular(root, pull.T, upper=False).square().sum(dim=0)

@@ -26,7 +26,7 @@ from siglearn.neural._torch import Place
 from siglearn.trees._folds import dealt
 
 _BATCH_SIZE = 200
-_FEWEST_HELD = 10  # fewer rows tell too little of when to stop
+_FEWEST_ROWS, _ENOUGH_HELD = 20, 10  # to stop early by default, and to tell when
 _BYTES_A_WEIGHT = 64  # θ, its gradient, the solver's memory and the best θ so far
 
 
@@ -49,13 +49,14 @@ class Plan:
     @classmethod
     def of(cls, model: Any, step_size: Any, device: Place, **noise: Any) -> Plan:
         """Check a model's parameters. ``noise`` has the checked fields of `Noise`."""
-        solver = SOLVERS[check_choice("solver", model.solver, SOLVERS)]
+        solver = SOLVERS[check_choice("solver", model.solver, model._solvers)]
         noise = {name: value for name, value in noise.items() if value}
         size = _batch_size(model.batch_size, solver.takes_batches)
         if not solver.takes_batches and (size or noise):
+            needed = [f"{name}=0" for name in noise] + ["batch_size=None"] * bool(size)
             raise InputError(
-                f"solver={model.solver!r} compares gradients of all the rows, so it takes no "
-                f"{next(iter(noise), 'batch_size')}. Drop that, or use adam or momentum."
+                f"solver={model.solver!r} compares gradients of all the rows, so it needs "
+                f"{' and '.join(needed)}. Pass that, or use adam or momentum."
             )
         early = model.early_stopping
         automatic = isinstance(early, str) and early == "auto"
@@ -108,7 +109,8 @@ class Plan:
         """The rows to learn from, and any that say when to stop."""
         n, share, early = len(examples.X), self.validation_fraction, self.early_stopping
         if early == "auto":
-            early = n * share >= _FEWEST_HELD and self.solver.takes_batches and self.limits.tol != 0
+            early = n >= _FEWEST_ROWS and self.solver.takes_batches and self.limits.tol != 0
+            share = max(share, min(_ENOUGH_HELD / n, 0.25))
         if not early:
             return examples, None
         target = examples.Y.reshape(n, -1)[:, 0]

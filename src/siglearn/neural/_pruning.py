@@ -18,6 +18,7 @@ from siglearn.neural._training import Task, train
 METHODS = "damage", "surgeon"
 
 _DAMPING = 1e-6
+_TOLERATED_RISE = 1.01
 _PATIENCE = 5  # rounds; the loss of held-out rows is noisy
 
 
@@ -63,23 +64,35 @@ def prune(
 ) -> tuple[Array, Array]:
     """Prune and retrain in turn, and give θ and its mask.
 
-    It ends at ``sparsity``, or else gives the sparsest network that does no worse on the rows of
-    ``validation`` than the one it began with.
+    It ends at ``sparsity``. With ``validation`` rows, it gives the sparsest network that does about
+    as well on them as the one it began with.
     """
     assert task.mask is not None
     mask, is_weight = task.mask, task.network.each_weight(1) > 0
     n_weights = int(is_weight.sum())
     goal = 1 if sparsity is None else n_weights - math.ceil(sparsity * n_weights - 1e-9)
-    judge = None if validation is None else replace(task, examples=validation).problem(place)
-    bound = math.inf if judge is None else judge.mean_loss(place.tensor(theta), judge.rows)
+    lesson = replace(task, held_out=validation)
+    if plan is not None:  # retraining would fit the noise unless it stopped early, as the fit did
+        if validation is None:
+            examples, held_out = plan.split(task.examples, task.loss, rng)
+            lesson = replace(task, examples=examples, held_out=held_out)
+        plan = replace(plan, early_stopping=True)
+    judge = (
+        None if lesson.held_out is None else replace(task, examples=lesson.held_out).problem(place)
+    )
+
+    def loss(theta: Array) -> float:
+        return 0.0 if judge is None else judge.mean_loss(place.tensor(theta), judge.rows)
+
+    bound = math.inf if validation is None else _TOLERATED_RISE * loss(theta)
     best, failures = (theta, mask), 0
     while (left := int((mask & is_weight).sum())) > goal and failures < _PATIENCE:
         count = min(math.ceil(step * left), left - goal)
         theta, mask = _remove(replace(task, mask=mask), theta, is_weight, count, method, place)
         if plan is not None:
             stage = plan.during(f"{left - count:,} weights left")
-            theta = train(replace(task, mask=mask), theta, stage, rng).theta
-        if judge is None or judge.mean_loss(place.tensor(theta), judge.rows) <= bound:
+            theta = min(train(replace(lesson, mask=mask), theta, stage, rng).theta, theta, key=loss)
+        if loss(theta) <= bound:
             best, failures = (theta, mask), 0
         else:
             failures += 1

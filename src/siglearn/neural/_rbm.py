@@ -27,7 +27,7 @@ from siglearn.neural._contrastive import (
     parameters,
 )
 from siglearn.neural._epochs import history
-from siglearn.neural._frames import Innovations, visible_scaling, windows
+from siglearn.neural._frames import Innovations, past_frames, visible_scaling, whole_windows
 from siglearn.neural._scaling import Scaling
 from siglearn.neural._torch import Place, Random, array, blocks
 
@@ -65,7 +65,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ContrastiveModel):
     n_sweeps : int
         The k of CD-k: Gibbs sweeps for each update. More bring it closer to the true gradient.
     persistent : bool
-        Continue the chains from one update to the next, which gives a better density.
+        Continue the chains from one update to the next, which keeps a large machine from
+        giving much probability to rows far from the data.
     step_size : float or None
         None is 0.1; 0.01 with Gaussian visible units, and 0.001 with Gaussian hidden ones. It is a
         tenth of that if ``persistent``.
@@ -116,7 +117,6 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ContrastiveModel):
     center_: Array = field(init=False)
     mean_: Array = field(init=False)
     scale_: Array = field(init=False)
-    units_: tuple[str, str] = field(init=False)
 
     @property
     def _n_features_out(self) -> int:
@@ -129,14 +129,13 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ContrastiveModel):
     def fit(self, X: Any, y: Any = None, lengths: ArrayLike | None = None) -> Self:
         """Learn afresh. With ``n_lags``, X may hold several sequences of these ``lengths``."""
         recipe, kinds = Recipe.of(self, self.persistent), self._kinds()
-        n_hidden, rng = check_integer("n_components", self.n_components), self.random_state
-        n_lags, rng = check_integer("n_lags", self.n_lags, minimum=0), check_random_state(rng)
+        n_hidden = check_integer("n_components", self.n_components)
+        n_lags = check_integer("n_lags", self.n_lags, minimum=0)
+        rng = check_random_state(self.random_state)
         rows = self._rows(X, continues=False)
         scaling = visible_scaling(rows, kinds[0], self.noise_var)
         now, change = scaling.apply(check_range(rows, kinds[0]), float if n_lags else "f4"), None
-        past, whole = windows(now, n_lags, lengths)
-        if not whole.any():
-            raise InputError(f"n_lags is {n_lags}, so a sequence needs at least {n_lags + 1} rows.")
+        past, whole = past_frames(now, n_lags, lengths), whole_windows(len(now), n_lags, lengths, y)
         if n_lags:
             options = {"predicts": kinds[0] == "gaussian", "rescales": self.noise_var is None}
             change = Innovations.of(now[whole], past[whole], **options)
@@ -158,6 +157,10 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ContrastiveModel):
             units=kinds,
             center=now.mean(axis=0, dtype=float),
         )
+
+    def fit_transform(self, X: Any, y: Any = None, lengths: ArrayLike | None = None) -> Array:
+        """`fit`, and then `transform` the same sequences."""
+        return self.fit(X, y, lengths).transform(X, lengths)
 
     def transform(self, X: Any, lengths: ArrayLike | None = None) -> Array:
         """The mean of each hidden unit, given a row: for a binary one, the chance that it is on."""
@@ -224,8 +227,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ContrastiveModel):
         return np.concatenate(found)
 
     def score(self, X: Any, y: Any = None, lengths: ArrayLike | None = None) -> float:
-        """The mean of `score_samples`."""
-        return float(self.score_samples(X, lengths).mean())
+        """The mean of `score_samples`, over the rows that have all their ``n_lags`` before them."""
+        each = self.score_samples(X, lengths)
+        return float(each[whole_windows(len(each), self._n_lags, lengths, y)].mean())
 
     def sample(
         self,
@@ -267,12 +271,12 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ContrastiveModel):
         return check_drawn(array(v) * self.scale_ + self.mean_)
 
     def _visible(self, X: Any) -> Array:
-        rows = check_range(self._rows(X, continues=True), self.units_[0])
+        rows = self._rows(X, continues=True)
         return Scaling(self.mean_, self.scale_).apply(rows)
 
     def _parts(self, X: Any, lengths: Any, n_copies: int = 1) -> tuple[Machine, list[Frames]]:
         now, place = self._visible(X), self._place
-        past = windows(now, self._n_lags, lengths)[0]
+        past = past_frames(now, self._n_lags, lengths)
         width = n_copies * sum(self.components_.shape)
         return self._machine(), [
             Frames(place.tensor(now[rows]), place.tensor(past[rows]) if self._n_lags else None)

@@ -118,7 +118,8 @@ def _whole(
     else:
         raise InputError(
             f"init must be None, an RBM, a DeepBeliefNetwork, an Autoencoder, a fitted "
-            f"{type(model).__name__} or a list of each layer's (weights, biases), but is {init!r}."
+            f"{type(model).__name__} or a list of each layer's (weights, biases), but is {init!r}. "
+            "On the command line, write RBM(100); a saved model is passed from Python."
         )
     try:
         check_layers(layers, ["identity"] * len(layers), n_inputs, targets.n_outputs)

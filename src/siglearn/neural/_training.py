@@ -62,7 +62,8 @@ def train(task: Task, start: Array, plan: Plan, rng: np.random.Generator) -> Tra
     baseline = task.loss.baseline(*task.examples[1:])
     floor = task.loss.floor(*(task.held_out or task.examples)[1:])
     unit = max(baseline - task.loss.floor(*task.examples[1:]), 1e-6 * baseline) or 1.0
-    first = problem.mean_loss(theta, problem.rows.take(slice(None, None, n // _N_SAMPLED + 1)))
+    sample = task.examples.take(np.arange(0, n, n // _N_SAMPLED + 1))
+    first = problem.mean_loss(theta, sample.on(plan.place))
     best, least, validation = theta, math.inf, []
     keeps_best = held is not None or not solver.takes_batches
     with epochs(plan.settled(n), plan.display) as count:
@@ -83,10 +84,11 @@ def train(task: Task, start: Array, plan: Plan, rng: np.random.Generator) -> Tra
             count.check(math.isfinite(least := problem.cost(theta)), solver.step_size)
         elif held is not None and plan.early_stopping == "auto":
             _finish(task, best, -(-(int(np.argmin(validation)) + 1) // 2), plan, random, count)
-    if least > 2 * max(first, baseline, unit) and plan.limits.tol != 0:
+    last, trivial = problem.mean_loss(best, sample.on(plan.place)), task.loss.baseline(*sample[1:])
+    if last > max(0.99 * first, 1.05 * max(trivial, baseline, unit)) and converged:
         message = (
-            f"{plan.display.who} ended with a loss of {least:.3g}, from {first:.3g} at the start, "
-            f"at a step size of {solver.step_size:g}. Lower step_size, or scale the data."
+            f"{plan.display.who} does worse than a constant answer: its loss went from {first:.3g} "
+            f"to {last:.3g}, at a step size of {solver.step_size:g}. Try another step_size."
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
         converged = False

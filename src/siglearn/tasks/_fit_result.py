@@ -91,7 +91,7 @@ class FitResult:
             "Table": f"{self.table} ({self.n_rows:,} rows, {self.n_used:,} used)",
             "Model": f"{self.model}({settings})",
             "Target": "none" if self.target is None else repr(self.target),
-            "Inputs": "; ".join([*inputs, "standardised" if self.scaled else "not scaled"]),
+            "Inputs": "; ".join([*inputs, self._scaling()]),
         }
         if self.metric is not None:
             rows = (
@@ -105,6 +105,13 @@ class FitResult:
                 f"{TITLES[self.metric]} {show(self.baseline_score)} from {self.baseline}"
             )
         return lines
+
+    def _scaling(self) -> str:
+        if self.scaled:
+            return "standardised"
+        own = self.parameters.get("scaling") or self.model == "ConvNetClassifier"
+        own = own or self.parameters.get("visible_units") == "gaussian"
+        return "scaled by the model" if own else "not scaled"
 
     def summary(self) -> dict[str, str]:
         """The result as labelled lines for a person to read."""

@@ -242,8 +242,12 @@ def _objective(model: Any) -> Section:
     objective = model.objective_  # a long one may be recorded at intervals
     last = max(np.max(getattr(model, "n_iter_", 0)), n := len(objective))
     steps = np.linspace(last / n, last, n)
-    figure = curves({"Objective": objective}, steps, xlabel="Iteration", ylabel="Objective")
-    figure.axes[0].lines[0].set_marker("o" if n <= 100 else "")
+    lines = {"Objective": objective}
+    if np.ndim(objective) == 2:
+        lines = {f"Layer {k}": column for k, column in enumerate(objective.T, 1)}
+    figure = curves(lines, steps, xlabel="Iteration", ylabel="Objective")
+    for line in figure.axes[0].lines:
+        line.set_marker("o" if n <= 100 else "")
     return Section("Learning curve", "What the fit optimises, after each iteration.", figure)
 
 

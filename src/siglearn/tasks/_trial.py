@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numba.core.event import install_timer
 
+from siglearn.core.deadline import deadline
 from siglearn.core.errors import InputError, MissingExtraError
 from siglearn.core.typing import Array
 from siglearn.tasks._folds import Fold
@@ -87,8 +88,26 @@ def cross_validate(
         trial.plan.model._load_extras()  # an import is no part of a model's time
     except MissingExtraError as error:
         raise SkippedError(str(error)) from None
-    if math.isfinite(limit):
-        _pilot(trial, X, y, folds, limit)
+    try:
+        with deadline(limit):
+            if math.isfinite(limit):
+                _pilot(trial, X, y, folds, limit)
+        with deadline(limit):
+            _run_folds(trial, X, y, folds, split, limit, advance)
+    except TimeoutError:
+        raise SkippedError(f"It was stopped at the --time-limit of {limit:g}.") from None
+
+
+def _run_folds(
+    trial: Trial,
+    X: Array,
+    y: Array,
+    folds: list[Fold],
+    split: str,
+    limit: float,
+    advance: Callable[[float], None],
+) -> None:
+    runner = trial.plan._runner()
     work = np.cumsum([len(fold.train) for fold in folds])
     for k, (train, test) in enumerate(folds):
         spent = sum(trial.fit_seconds + trial.predict_seconds)
