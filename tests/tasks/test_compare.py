@@ -121,7 +121,7 @@ def test_the_shortlist_finds_a_curved_boundary_and_the_winner_can_be_applied():
     frame = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (500, 2)), columns=["a", "<b>"])
     frame["side"] = np.where(frame["a"] * frame["<b>"] > 0, "<i>same", "$apart$")
     result = compare(frame[:300], "m.npz", report="r.html", time_limit=np.inf)
-    assert [model.rank for model in result.models] == list(range(1, 14))
+    assert [model.rank for model in result.models] == list(range(1, 15))
     assert by_name(result)["LogisticRegression"].score < 0.7 < 0.95 < result.models[0].score
     assert np.mean(answers(frame[300:])["prediction"] == frame["side"][300:].to_numpy()) > 0.93
     seen = look_at(Path("r.html").read_text(encoding="utf-8"))

@@ -26,7 +26,7 @@ def progress_bar(shown: bool = True) -> Iterator[Progress]:
     A job within a job gets a line below that of the outer one.
     """
     with ExitStack() as stack:
-        bar = _OPEN.get() if shown else None
+        bar = outer = _OPEN.get() if shown else None
         visible = shown and sys.stderr is not None and sys.stderr.isatty()
         if bar is None and visible and _TERMINAL.acquire(blocking=False):
             stack.callback(_TERMINAL.release)
@@ -41,5 +41,6 @@ def progress_bar(shown: bool = True) -> Iterator[Progress]:
             yield no_progress
             return
         task = bar.add_task("Starting", total=1.0)
-        stack.callback(bar.remove_task, task)
+        if outer is not None:
+            stack.callback(bar.remove_task, task)
         yield lambda stage, done: bar.update(task, description=stage, completed=done)
