@@ -204,4 +204,5 @@ def test_without_pytorch_compare_goes_on_and_fit_says_one_line():
     assert (fit.returncode, fit.stderr.count("\n"), INSTALL in fit.stderr) == (2, 1, True)
     compared = run("compare t.csv --models MLPClassifier,NaiveBayes --json").stdout
     assert json.loads(compared)["winner"] == "NaiveBayes"
+    assert json.loads(compared)["models"][1]["status"] == "skipped"
     assert json.dumps(INSTALL)[1:-1] in compared

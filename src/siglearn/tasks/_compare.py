@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from siglearn.core.errors import InputError
+from siglearn.core.errors import InputError, MissingExtraError
 from siglearn.core.output import atomic_output, check_distinct
 from siglearn.core.parameters import (
     check_choice,
@@ -174,6 +174,8 @@ def compare(
             try:
                 advance(0)
                 cross_validate(trial, encode_for(plan, chunk)[0], y, folds, split, limit, advance)
+            except TimeoutError:
+                _set_aside(trial, SkippedError(f"It was stopped at the --time-limit of {limit:g}."))
             except Exception as error:  # whatever it is, the other models are still worth trying
                 _set_aside(trial, error)
         if not (best := ranked(trials)):
@@ -284,7 +286,7 @@ def _usable(
 
 
 def _set_aside(trial: Trial, error: Exception) -> None:
-    trial.status = "skipped" if isinstance(error, SkippedError) else "failed"
+    trial.status = "skipped" if isinstance(error, SkippedError | MissingExtraError) else "failed"
     expected = isinstance(error, InputError | SkippedError)
     trial.reason = " ".join(
         (str(error) if expected else f"{type(error).__name__}: {error}").split()

@@ -10,7 +10,7 @@ import numpy as np
 from numba.core.event import install_timer
 
 from siglearn.core.deadline import deadline
-from siglearn.core.errors import InputError, MissingExtraError
+from siglearn.core.errors import InputError
 from siglearn.core.typing import Array
 from siglearn.tasks._folds import Fold
 from siglearn.tasks._notes import warnings_as_notes
@@ -84,47 +84,30 @@ def cross_validate(
         raise SkippedError(
             "It takes no missing values. Pass --drop-missing to compare without them."
         )
-    try:
-        trial.plan.model._load_extras()  # an import is no part of a model's time
-    except MissingExtraError as error:
-        raise SkippedError(str(error)) from None
-    try:
+    trial.plan.model._load_extras()  # an import is no part of a model's time
+    if math.isfinite(limit):
         with deadline(limit):
-            if math.isfinite(limit):
-                _pilot(trial, X, y, folds, limit)
-        with deadline(limit):
-            _run_folds(trial, X, y, folds, split, limit, advance)
-    except TimeoutError:
-        raise SkippedError(f"It was stopped at the --time-limit of {limit:g}.") from None
-
-
-def _run_folds(
-    trial: Trial,
-    X: Array,
-    y: Array,
-    folds: list[Fold],
-    split: str,
-    limit: float,
-    advance: Callable[[float], None],
-) -> None:
-    runner = trial.plan._runner()
+            _pilot(trial, X, y, folds, limit)
     work = np.cumsum([len(fold.train) for fold in folds])
-    for k, (train, test) in enumerate(folds):
-        spent = sum(trial.fit_seconds + trial.predict_seconds)
-        if spent > min(_TELLING, limit):
-            _check_time(spent * work[-1] / work[k - 1], limit)
-        if runner.takes_signals:  # its memory needs the rows between, too
-            train = np.arange(test[0])
-        with warnings_as_notes(trial.notes):
-            (fitted, _), seconds = _timed(train_copy, trial.plan, X[train], y[train], trial.scale)
-            trial.fit_seconds.append(seconds)
-            held, seconds = _timed(hold_out, fitted, X, y, train, test, split)
-        if len(held.rows) < len(test) or not np.isfinite(held.score):
-            raise InputError("It has no finite answer for some of the test rows.")
-        trial.predict_seconds.append(seconds)
-        _record(trial, held)
-        trial.last = fitted if X.shape[1] == 2 else None
-        advance((k + 1) / len(folds))
+    with deadline(limit):
+        for k, (train, test) in enumerate(folds):
+            spent = sum(trial.fit_seconds + trial.predict_seconds)
+            if spent > min(_TELLING, limit):
+                _check_time(spent * work[-1] / work[k - 1], limit)
+            if runner.takes_signals:  # its memory needs the rows between, too
+                train = np.arange(test[0])
+            with warnings_as_notes(trial.notes):
+                (fitted, _), seconds = _timed(
+                    train_copy, trial.plan, X[train], y[train], trial.scale
+                )
+                trial.fit_seconds.append(seconds)
+                held, seconds = _timed(hold_out, fitted, X, y, train, test, split)
+            if len(held.rows) < len(test) or not np.isfinite(held.score):
+                raise InputError("It has no finite answer for some of the test rows.")
+            trial.predict_seconds.append(seconds)
+            _record(trial, held)
+            trial.last = fitted if X.shape[1] == 2 else None
+            advance((k + 1) / len(folds))
 
 
 def _record(trial: Trial, held: HeldOut) -> None:
