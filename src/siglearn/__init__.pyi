@@ -13,6 +13,7 @@ from . import linear as linear
 from . import mixture as mixture
 from . import neural as neural
 from . import operators as operators
+from . import parallel as parallel
 from . import plot as plot
 from . import sampling as sampling
 from . import sparse as sparse

@@ -52,8 +52,10 @@ from tests.trees import variants as trees
 MODELS = {
     name: model
     for name, model in public_models().items()
-    # Only a task builds the first kind, and the others are nothing without a user's functions.
-    if not model.__module__.startswith("siglearn.tasks") and model not in (StateSpaceModel, Kernel)
+    # Only a task builds the first kind. tests/parallel holds the second to the contracts, around
+    # every stream that is listed here. The others are nothing without a user's functions.
+    if not model.__module__.startswith(("siglearn.tasks", "siglearn.parallel"))
+    and model not in (StateSpaceModel, Kernel)
 }
 
 _REAL_PACKAGES = "classify", "graphical", "mixture", "neural", "sampling", "trees"

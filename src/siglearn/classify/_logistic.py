@@ -12,7 +12,7 @@ from siglearn.classify._base import PosteriorClassifier, check_shapes, real_rows
 from siglearn.convex._class_losses import weighted_gram
 from siglearn.convex._logistic import LogisticFit, class_loss, fit_logistic, fit_sparse_logistic
 from siglearn.convex._whitening import WIDE
-from siglearn.core.classifier import encode_labels
+from siglearn.core.classifier import Labelled, encode_labels
 from siglearn.core.errors import DivergenceError, InputError
 from siglearn.core.iteration import ConvergenceWarning, Monitor
 from siglearn.core.parameters import check_choice, check_flag, check_memory, check_number
@@ -110,21 +110,11 @@ class LogisticRegression(PosteriorClassifier):
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit afresh. A fit that fails leaves the model as it was."""
-        ridge = 1 / check_number("C", self.C, "(0, inf]")
-        link = check_choice("link", self.link, ("logit", "probit"))
-        solver = check_choice("solver", self.solver, ("newton", "lbfgs", "gd"))
-        auto = isinstance(self.step_size, str) and self.step_size == "auto"
-        step_size = None if auto else check_number("step_size", self.step_size, "(0, inf)")
-        offset = check_flag("fit_intercept", self.fit_intercept)
-        monitor = Monitor(self.max_iter, self.tol)
+        ridge, link, solver, step_size, offset, monitor = self._settings()
         rows = self._rows(X, continues=False)
         n, p = rows.shape
         labels = encode_labels(self, y, n, sample_weight, self.class_weight)
-        if (K := len(labels.classes)) > 2 and link == "probit":
-            raise InputError(
-                f'Only binary classification is supported with link="probit", but y has {K} '
-                "classes. Use the logit link, or scikit-learn's OneVsRestClassifier."
-            )
+        K = self._count_classes(labels)
         if sparse.issparse(rows) and (solver == "gd" or (p <= _FEW and n * p <= _SMALL)):
             check_memory(24 * n * p, f"A dense copy of X, {n:,} by {p:,},", 'Use solver="newton".')
             rows = rows.toarray()
@@ -140,26 +130,49 @@ class LogisticRegression(PosteriorClassifier):
             fit = fit_sparse_logistic(*problem, solver=solver, **options)
         else:
             fit = fit_logistic(*problem, solver=solver, covariance=True, **options)
+        return self._conclude(X, labels, fit, monitor)
+
+    def _settings(self) -> tuple[float, Any, Any, float | None, bool, Monitor]:
+        """The checked ridge, link, solver, step, ``fit_intercept`` and limits."""
+        auto = isinstance(self.step_size, str) and self.step_size == "auto"
+        return (
+            1 / check_number("C", self.C, "(0, inf]"),
+            check_choice("link", self.link, ("logit", "probit")),
+            check_choice("solver", self.solver, ("newton", "lbfgs", "gd")),
+            None if auto else check_number("step_size", self.step_size, "(0, inf)"),
+            check_flag("fit_intercept", self.fit_intercept),
+            Monitor(self.max_iter, self.tol),
+        )
+
+    def _count_classes(self, labels: Labelled) -> int:
+        if (K := len(labels.classes)) > 2 and self.link == "probit":
+            raise InputError(
+                f'Only binary classification is supported with link="probit", but y has {K} '
+                "classes. Use the logit link, or scikit-learn's OneVsRestClassifier."
+            )
+        return K
+
+    def _conclude(self, X: Any, labels: Labelled, fit: LogisticFit, monitor: Monitor) -> Self:
         if not fit.bounded:
             warnings.warn(
                 "Some classes are separable, so the likelihood has no maximum. The weights are "
                 f"finite, but their size means nothing. Use a C below {self.C:g}, on standardised "
                 "columns.",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
-        elif ridge:
-            monitor.warn_if_early("LogisticRegression")
+        elif np.isfinite(self.C):
+            monitor.warn_if_early("LogisticRegression", depth=2)
         else:
             remedy = "Raise max_iter or tol. If some classes are separable, use a finite C."
-            monitor.warn_if_early("LogisticRegression", remedy)
+            monitor.warn_if_early("LogisticRegression", remedy, depth=2)
         return self._adopt(
             X,
-            p,
+            fit.coef.shape[1],
             classes=labels.classes,
             coef=fit.coef,
             intercept=fit.intercept,
-            likelihood=_Likelihood(link, fit.cov),
+            likelihood=_Likelihood(self.link, fit.cov),
             objective=monitor.objective * labels.weights.sum(),
             n_iter=np.array([monitor.n_iter]),
             converged=monitor.converged and fit.bounded,

@@ -53,12 +53,7 @@ class MergeableClassifier(PosteriorClassifier):
         """
         continues = self.__sklearn_is_fitted__()
         table = self._read(X, continues)
-        n, p = table.shape
-        known, codes = np.unique(check_labels(self, y, n), return_inverse=True)
-        rows, weights = weighted_rows(sample_weight, n)
-        seen, codes = np.unique(codes[rows], return_inverse=True)
-        known = known[seen]
-        statistics = self._summarize(table, Labelled(known, rows, codes, weights, np.ones(0)))
+        known, statistics = self._tally(table, y, sample_weight)
         if classes is not None:
             listed = check_labels(self, classes, np.size(classes))
             if (unlisted := known[~np.isin(known, listed)]).size:
@@ -67,7 +62,15 @@ class MergeableClassifier(PosteriorClassifier):
             statistics = statistics.widen(places, len(known))
         if continues:
             return self._absorb(known, statistics)
-        return self._settle(X, p, known, statistics, False)
+        return self._settle(X, table.shape[1], known, statistics, False)
+
+    def _tally(self, table: Any, y: ArrayLike, sample_weight: Any) -> tuple[Array, Any]:
+        """The classes that a chunk has, of which there may be only one, and their statistics."""
+        known, codes = np.unique(check_labels(self, y, table.shape[0]), return_inverse=True)
+        rows, weights = weighted_rows(sample_weight, table.shape[0])
+        seen, codes = np.unique(codes[rows], return_inverse=True)
+        labels = Labelled(known[seen], rows, codes, weights, np.ones(0))
+        return labels.classes, self._summarize(table, labels)
 
     def merge(self, other: Self) -> Self:
         """Take in the rows that another model was fitted to, whichever classes they had."""
@@ -80,14 +83,18 @@ class MergeableClassifier(PosteriorClassifier):
         return self._statistics
 
     def _absorb(self, classes: Array, statistics: Any) -> Self:
-        classes, ours, theirs = union("The labels", self.classes_, classes)
-        n = len(classes)
-        merged = self._own_statistics().widen(ours, n).merge(statistics.widen(theirs, n))
-        return self._settle(None, self.n_features_in_, classes, merged, False)
+        both = merge_tallies((self.classes_, self._own_statistics()), (classes, statistics))
+        return self._settle(None, self.n_features_in_, *both, False)
 
     def _settle(self, X: Any, p: int, classes: Array, statistics: Any, whole: bool) -> Self:
         learned = self._learn(classes, statistics, whole)
         return self._adopt(X, p, classes=classes, statistics=statistics, **learned)
+
+
+def merge_tallies(first: tuple[Array, Any], second: tuple[Array, Any]) -> tuple[Array, Any]:
+    """The classes and the statistics of two sets of rows."""
+    classes, ours, theirs = union("The labels", first[0], second[0])
+    return classes, first[1].widen(ours, len(classes)).merge(second[1].widen(theirs, len(classes)))
 
 
 def union(what: str, first: Array, second: Array) -> tuple[Array, Array, Array]:

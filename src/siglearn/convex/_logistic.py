@@ -86,15 +86,29 @@ def fit_logistic(
     shares, ridge = weights / (total := weights.sum()), min(ridge / total, 1e300)
     loss = class_loss(targets, shares, link)
     design = Whitened.of(X, shares, ridge, fit_intercept)
-    problem, C = _Problem(loss, design), loss.contrasts
-    b = np.zeros(problem.shape)
+    b, C = None, loss.contrasts
     if start is not None:
         b = design.express(X, shares, ridge, C.T @ start.coef, C.T @ start.intercept)
-    elif fit_intercept:
-        b[:, -1] = loss.base()
+    return fit_whitened(loss, design, total, monitor or Monitor(100, 1e-8), solver, covariance, b)
+
+
+def fit_whitened(
+    loss: ClassLoss,
+    design: Whitened,
+    total: float,
+    monitor: Monitor,
+    solver: str,
+    covariance: bool,
+    b: Array | None = None,
+) -> LogisticFit:
+    """The iterations of `fit_logistic`, for rows of this ``total`` weight, perhaps from b."""
+    problem = _Problem(loss, design)
+    if b is None:
+        b = np.zeros(problem.shape)
+        b[:, len(design.axes) :] = loss.base()[:, None]
     direction = problem.newton if solver == "newton" else problem.quasi_newton
-    b, bounded = descend(problem.objective, direction, b, monitor or Monitor(100, 1e-8), power=2)
-    coef, intercept = design.restore(C @ b)
+    b, bounded = descend(problem.objective, direction, b, monitor, power=2)
+    coef, intercept = design.restore(loss.contrasts @ b)
     cov = problem.covariance(b) if covariance and bounded and coef.size <= WIDE else None
     return LogisticFit(coef, intercept, bounded, None if cov is None else cov / total)
 

@@ -43,11 +43,26 @@ class Whitened(NamedTuple):
             basis, rows = linalg.qr(rows, mode="economic", overwrite_a=True, check_finite=False)
             noise = np.full(n, _EPS * p * linalg.norm(rows, 2))
         axes = _inverse_root(rows, shares, ridge, noise)
-        rank = len(axes)
-        Z, penalty = np.ones((rank + fit_intercept, n)), np.zeros((rank + fit_intercept,) * 2)
-        np.matmul(axes, rows, out=Z[:rank])
-        penalty[:rank, :rank] = (root := np.sqrt(ridge) * axes) @ root.T
-        return cls(Z, penalty, axes if basis is None else axes @ basis.T, mean)
+        Z = np.ones((len(axes) + fit_intercept, n))
+        np.matmul(axes, rows, out=Z[: len(axes)])
+        return cls(
+            Z, _penalty(axes, ridge, len(Z)), axes if basis is None else axes @ basis.T, mean
+        )
+
+    @classmethod
+    def of_root(
+        cls, root: Array, mean: Array, noise: Array, ridge: float, fit_intercept: bool
+    ) -> Self:
+        """The same coordinates with no rows, from a root of their second moments about a mean."""
+        axes = _inverse_root(root.T, np.ones(len(root)), ridge, noise)
+        size = len(axes) + fit_intercept
+        return cls(np.empty((size, 0)), _penalty(axes, ridge, size), axes, mean)
+
+    def regressors(self, X: Array) -> Array:
+        """Z, for any rows."""
+        Z = np.ones((len(self.Z), len(X)))
+        np.matmul(self.axes, (X - self.mean).T, out=Z[: len(self.axes)])
+        return Z
 
     def restore(self, b: Array) -> tuple[Array, Array]:
         """The coefficients and intercepts, for X, of rows of coefficients for Z."""
@@ -60,6 +75,11 @@ class Whitened(NamedTuple):
         b = (scores * shares) @ self.Z.T
         b[:, : len(self.axes)] += (np.sqrt(ridge) * coef) @ (np.sqrt(ridge) * self.axes).T
         return b
+
+
+def _penalty(axes: Array, ridge: float, size: int) -> Array:
+    root = np.sqrt(ridge) * axes
+    return np.pad(root @ root.T, (0, size - len(axes)))
 
 
 def _inverse_root(rows: Array, shares: Array, ridge: float, noise: Array) -> Array:

@@ -39,8 +39,10 @@ class Monitor:
         self.converged = bool(gap < self.tol)
         return self.converged or self.n_iter >= self.max_iter
 
-    def warn_if_early(self, who: str, remedy: str = "Raise max_iter or tol.") -> None:
-        """Warn the caller of ``who`` unless the tolerance was met, or is zero."""
+    def warn_if_early(
+        self, who: str, remedy: str = "Raise max_iter or tol.", depth: int = 1
+    ) -> None:
+        """Warn the caller of ``who``, ``depth`` calls up, unless ``tol`` was met or is zero."""
         if self.tol and not self.converged:
             message = f"{who} did not converge in {self.n_iter} iterations. {remedy}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=2 + depth)

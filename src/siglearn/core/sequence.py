@@ -74,7 +74,7 @@ class SequenceModel(BatchEstimator, Generic[P]):
 
     def _prepared(self, layout: Layout) -> P:
         """As `_prepare`, but only when a parameter has changed, even in place."""
-        key = layout, _fingerprint(self)
+        key = layout, fingerprint(self)
         if self._cache is None or self._cache[0] != key:
             self._cache = key, self._prepare(layout)
         return self._cache[1]
@@ -168,11 +168,12 @@ def check_lengths(lengths: ArrayLike | None, n_rows: int) -> Array:
     return np.r_[0, np.cumsum(counts)].astype(np.int64)
 
 
-def _fingerprint(value: Any) -> Any:
+def fingerprint(value: Any) -> Any:
+    """What differs once a parameter has changed, even in place."""
     if isinstance(value, Estimator):
-        return type(value), [(k, _fingerprint(v)) for k, v in vars(value).items() if k[0] != "_"]
+        return type(value), [(k, fingerprint(v)) for k, v in vars(value).items() if k[0] != "_"]
     if isinstance(value, tuple | list):
-        return list(map(_fingerprint, value))
+        return list(map(fingerprint, value))
     if hasattr(value, "__array__"):
         array = np.asarray(value)
         return array.dtype, array.shape, array.tobytes()

@@ -101,7 +101,7 @@ class AdditiveChains(Joint):
         return self._sum_of_means(states) + noise.draw(np.zeros(n_steps, int), rng), states
 
     def refit(self, sweep: Sweep, parts: Parts, training: Training) -> Self:
-        moments, s = self.emission.moments(parts), self._indicators
+        moments, s = self.emission.statistics(parts), self._indicators
         weighted = s.T * moments.weight
         squares, weight = moments.about_zero.sum(axis=0), moments.weight.sum()
         products = Products(weighted @ s, weighted @ moments.mean, squares, weight)

@@ -4,7 +4,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,9 @@ from siglearn.core.typing import Array, Seed
 from siglearn.hmm._joint import Joint, Stage, StateProbabilities
 from siglearn.hmm._tables import check_fixed
 
-_TRIAL = 15  # iterations after which only the best of several starts goes on
+Starts: TypeAlias = Callable[[np.random.Generator], Iterable[Iterator[Stage]]]
+
+TRIAL = 15  # iterations after which only the best of several starts goes on
 _UNUSED = 1e-3  # expected rows
 
 
@@ -70,9 +72,7 @@ class HiddenMarkovModel(SequenceModel[Joint]):
         """Check tables, and make a model of them. Those it cannot do without must be there."""
 
     @abstractmethod
-    def _starts(
-        self, rows: Array, bounds: Array, free: frozenset[str]
-    ) -> Callable[[np.random.Generator], Iterable[Iterator[Stage]]]:
+    def _starts(self, rows: Array, bounds: Array, free: frozenset[str]) -> Starts:
         """A function that gives fits from a few starts, of which the most promising goes on."""
 
     def _is_random(self) -> bool:
@@ -249,11 +249,12 @@ class HiddenMarkovModel(SequenceModel[Joint]):
         bounds, rng = check_lengths(lengths, len(rows)), check_random_state(self.random_state)
         if np.isnan(rows).all():
             raise InputError("X is all NaN, so there is nothing to learn from.")
-        starts = self._starts(rows, bounds, self._checked())
+        return self._compete(self._starts(rows, bounds, self._checked()), len(rows), rng)
 
+    def _compete(self, starts: Starts, n_rows: int, rng: np.random.Generator) -> Run:
         def attempt() -> Run:
-            runs = (Run(s, Monitor(self.max_iter, self.tol), len(rows)) for s in starts(rng))
-            return reduce(Run.better, (run.go(_TRIAL) for run in runs)).go()
+            runs = (Run(s, Monitor(self.max_iter, self.tol), n_rows) for s in starts(rng))
+            return reduce(Run.better, (run.go(TRIAL) for run in runs)).go()
 
         n_init = self.n_init if self._is_random() else 1
         return reduce(Run.better, (attempt() for _ in range(n_init)))

@@ -55,7 +55,7 @@ class Symbols(Emission):
     def log_density(self, block: Block) -> Array:
         return self._logs.take(self._codes(block), axis=1)
 
-    def counts(self, parts: Parts) -> Array:
+    def statistics(self, parts: Parts) -> Array:
         """How often each state is expected to have emitted each symbol."""
         counts: Array = np.zeros(self._logs.shape)
         for block, probs in parts:
@@ -63,14 +63,17 @@ class Symbols(Emission):
             counts += [np.bincount(codes, weights, counts.shape[1]) for weights in probs]
         return counts[:, :-1]
 
-    def refit(self, parts: Parts, training: Training) -> Self:
-        counts = self.counts(parts)
+    @staticmethod
+    def merge(first: Array, second: Array) -> Array:
+        return first + second
+
+    def maximize(self, statistics: Array, training: Training) -> Self:
         if "observation" not in training.free:
             return self
-        return type(self)(reestimated(self.table, counts, training.pseudo_count))
+        return type(self)(reestimated(self.table, statistics, training.pseudo_count))
 
     def slopes(self, parts: Parts) -> dict[str, Array]:
-        return {"observation": logit_slope(self.table, self.counts(parts))}
+        return {"observation": logit_slope(self.table, self.statistics(parts))}
 
     def moved(self, steps: Mapping[str, Array]) -> Self:
         return type(self)(tilted(self.table, steps.get("observation")))
@@ -240,5 +243,5 @@ class CategoricalHMM(SingleChainModel):
         # States with equal rows would never part, and zeros would be for ever.
         shares = memberships(labels, len(neutral.law.table))
         shares += 0.2 * shares.mean(axis=1, keepdims=True)
-        counts = neutral.law.counts((b, shares[:, b.rows]) for b in neutral.blocks(*data))
+        counts = neutral.law.statistics((b, shares[:, b.rows]) for b in neutral.blocks(*data))
         return Symbols(normalized((counts + 0.01) * rng.uniform(0.9, 1.1, counts.shape)))

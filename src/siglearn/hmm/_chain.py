@@ -9,7 +9,7 @@ import numpy as np
 
 from siglearn.core.typing import Array
 from siglearn.hmm._durations import completed_counts, fit_durations, hazards
-from siglearn.hmm._sweep import Sweep
+from siglearn.hmm._sweep import Counts
 from siglearn.hmm._tables import log, reestimated
 from siglearn.hmm._trellis import Trellis
 
@@ -72,7 +72,7 @@ class Chain:
         moved[:, 0] = np.einsum("kj,kd,kd...->j...", self.transition, ends, masses)
         return moved
 
-    def counts(self, sweep: Sweep) -> dict[str, Array]:
+    def counts(self, sweep: Counts) -> dict[str, Array]:
         """The expected counts of the two tables that every chain has."""
         K = len(self.transition)
         return {
@@ -80,7 +80,7 @@ class Chain:
             "transition": sweep.counts[: K * K].reshape(K, K),
         }
 
-    def refit(self, sweep: Sweep, free: Container[str], pseudo_count: float) -> Self:
+    def refit(self, sweep: Counts, free: Container[str], pseudo_count: float) -> Self:
         """The likeliest chain, given a sweep that has been followed back."""
         changes = {
             name: reestimated(getattr(self, name), counts, pseudo_count)

@@ -42,8 +42,21 @@ class Emission(ABC):
         """A row for each state and a column for each step. A gap has the log density 0."""
 
     @abstractmethod
+    def statistics(self, parts: Parts) -> Any:
+        """What the M-step needs of these rows. It reads all of ``parts``."""
+
+    @staticmethod
+    @abstractmethod
+    def merge(first: Any, second: Any) -> Any:
+        """The statistics of both sets of rows."""
+
+    @abstractmethod
+    def maximize(self, statistics: Any, training: Training) -> Self:
+        """The M-step."""
+
     def refit(self, parts: Parts, training: Training) -> Self:
-        """The M-step. It reads all of ``parts``."""
+        """The M-step, for rows that are all at hand."""
+        return self.maximize(self.statistics(parts), training)
 
     @abstractmethod
     def slopes(self, parts: Parts) -> dict[str, Array]:

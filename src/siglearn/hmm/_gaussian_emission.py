@@ -166,7 +166,7 @@ class Gaussians(Emission):
             return self._component_densities(block.data)
         return self._mixed(block.data)[0]
 
-    def moments(self, parts: Parts) -> Moments:
+    def statistics(self, parts: Parts) -> Moments:
         """The expected moments of all rows that are not wholly missing."""
         found: list[Moments] = []
         for block, probs in parts:
@@ -195,8 +195,12 @@ class Gaussians(Emission):
         scatter[:, :d, :d] += spread
         return Moments(totals, mean[:, :, 0], scatter)
 
-    def refit(self, parts: Parts, training: Training) -> Self:
-        moments, free, d = self.moments(parts), training.free, self.n_features
+    @staticmethod
+    def merge(first: Moments, second: Moments) -> Moments:
+        return Moments.merged([first, second])
+
+    def maximize(self, statistics: Moments, training: Training) -> Self:
+        moments, free, d = statistics, training.free, self.n_features
         seen = moments.weight > UNSEEN
         shift, lag_coef = moments.mean, self.lag_coef
         scatter = moments.scatter if "means" in free else moments.about_zero
@@ -231,7 +235,7 @@ class Gaussians(Emission):
         return covariances
 
     def slopes(self, parts: Parts) -> dict[str, Array]:
-        weight, mean, _ = self.moments(parts)
+        weight, mean, _ = self.statistics(parts)
         pull = weight[:, None] * mean[:, : self.n_features]
         return {
             "means": (self.factors[1] @ pull[:, :, None])[:, :, 0],

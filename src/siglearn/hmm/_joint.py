@@ -156,7 +156,7 @@ class Joint(ABC):
             refuse_impossible(sweep.steps)
             yield Stage(model, float(sweep.steps.sum()) + model.log_prior(training), occupancy)
             visits = np.zeros(self.trellis.n_emitters)
-            model = model.refit(sweep, _tallied(sweep.posteriors(), visits), training)
+            model = model.refit(sweep, tallied(sweep.posteriors(), visits), training)
             occupancy = self.marginals(visits[:, None])[0]
 
     def log_prior(self, training: Training) -> float:
@@ -205,7 +205,8 @@ def _nothing(trellis: Trellis) -> Any:
     return lambda block: np.zeros((trellis.n_emitters, block.data.shape[1]))
 
 
-def _tallied(parts: Parts, totals: Array) -> Parts:
+def tallied(parts: Parts, totals: Array) -> Parts:
+    """The same parts, whose probabilities are added to ``totals`` as they are read."""
     for block, probs in parts:
         totals += over_time(probs)
         yield block, probs

@@ -104,11 +104,11 @@ class _Beliefs:
     def products(self) -> Products:
         """What the M-step needs. The squares are put together as the bound is."""
         M, K, _ = self.means.shape
-        whole = self._noise.moments(
+        whole = self._noise.statistics(
             (self.left_for(None, b), np.ones((1, b.data.shape[1]))) for b in self.blocks
         )
         each = [
-            law.moments((self.left_for(m, b), self.probs[m, :, b.rows]) for b in self.blocks)
+            law.statistics((self.left_for(m, b), self.probs[m, :, b.rows]) for b in self.blocks)
             for m, law in enumerate(self.laws)
         ]
         ss = np.zeros((M * K, M * K))

@@ -1,7 +1,7 @@
 """Passes over whole sequences, block by block: filtering, smoothing, decoding and drawing paths."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -52,6 +52,16 @@ def refuse_impossible(steps: Array, first: int = 0) -> None:
             "can be reached there gives that row any probability. Check the model's zeros "
             "and final_state."
         )
+
+
+class Counts(Protocol):
+    """How often a sequence starts in each state, and how often each slot of a trellis is used."""
+
+    @property
+    def initial_counts(self) -> Array: ...
+
+    @property
+    def counts(self) -> Array: ...
 
 
 class Sweep:

@@ -153,11 +153,8 @@ class PCA(Transformer):
             axes, mean, summary = self._exactly(table, solver, m)
         if self.target_kernel is not None:
             axes, summary = supervised(table - mean, y, self.target_kernel, axes), None
-        count = reduced(
-            count_for(self.n_components, axes, n),
-            len(axes.values),
-            "X" if self.target_kernel is None else "What X says of y",
-        )
+        what = "X" if self.target_kernel is None else "What X says of y"
+        count = reduced(count_for(self.n_components, axes, n), len(axes.values), what)
         return self._keep(X, axes, count, mean, n, summary)
 
     def _solver(self, n: int, p: int, m: int | None, implicit: bool) -> str:

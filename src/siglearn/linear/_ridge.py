@@ -83,7 +83,7 @@ class Ridge(RegressorWithErrors):
             alpha = _alpha_within(problem, check_number("radius", self.radius, "(0, inf)"))
         elif len(alphas) > 1:
             if data is not None:
-                errors = _leave_one_out(problem, data, alphas)
+                errors = leave_one_out(problem, data, alphas)
                 alpha, search = (
                     float(alphas[errors.argmin()]),
                     {"alphas": alphas, "loo_mse": errors},
@@ -128,7 +128,7 @@ def _alpha_within(problem: Problem, radius: float) -> float:
     return float(np.exp(brentq(excess, low, high, xtol=1e-14)))
 
 
-def _leave_one_out(problem: Problem, data: Data, alphas: Array) -> Array:
+def leave_one_out(problem: Problem, data: Data, alphas: Array) -> Array:
     """The weighted mean of |e / (1 − h)|², where h is a row's leverage.
 
     e and 1 − h are those of least squares plus what α gives back, so a small α cancels nothing.

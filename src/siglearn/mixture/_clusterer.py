@@ -47,10 +47,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             )
         return n_clusters
 
-    def _warn_if_empty(self, counts: Array) -> None:
+    def _warn_if_empty(self, counts: Array, depth: int = 1) -> None:
         if (found := np.count_nonzero(counts)) < len(counts):
             message = (
                 f"{type(self).__name__} found only {found} distinct cluster(s) for n_clusters="
                 f"{len(counts)}, since rows repeat. The others are empty, and have a weight of 0."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=2 + depth)

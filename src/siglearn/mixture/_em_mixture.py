@@ -112,14 +112,19 @@ class Mixture(DensityMixin, BatchEstimator, Generic[P]):
         rows = self._rows(X, sample_weight, continues=False)
         self._check_stream(rows.n_features)
         self._check_enough(rows.n_rows)
-        learned, family, run = self._search(rows, check_random_state(self.random_state))
+        found = self._search(rows, check_random_state(self.random_state))
+        return self._conclude(X, rows.n_rows, rows.n_features, *found)
+
+    def _conclude(
+        self, X: Any, n_rows: int, d: int, learned: Learned[P], family: Family[P], run: Run[P]
+    ) -> Self:
         extras, trouble = self._review(family, run)
-        run.monitor.warn_if_early(type(self).__name__)
+        run.monitor.warn_if_early(type(self).__name__, depth=2)
         if trouble:
-            warnings.warn(trouble, ConvergenceWarning, stacklevel=2)
-        history = run.monitor.objective, run.monitor.n_iter, run.monitor.converged, rows.n_rows
+            warnings.warn(trouble, ConvergenceWarning, stacklevel=3)
+        history = run.monitor.objective, run.monitor.n_iter, run.monitor.converged, n_rows
         extras |= dict(zip(HISTORY, history, strict=True))
-        return self._keep(X, rows.n_features, learned, **extras)
+        return self._keep(X, d, learned, **extras)
 
     def _check_enough(self, n_rows: int) -> None:
         if n_rows < self.n_components:
@@ -131,12 +136,21 @@ class Mixture(DensityMixin, BatchEstimator, Generic[P]):
     def _search(
         self, source: Source, rng: np.random.Generator
     ) -> tuple[Learned[P], Family[P], Run[P]]:
+        seen = survey(source)
+        pilot = pilot_sample(source, seen, int(self.n_components), rng)
+        return self._compete(source, seen, pilot, self._settle(pilot, seen), rng)
+
+    def _compete(
+        self,
+        source: Source,
+        seen: Survey,
+        pilot: Block,
+        setting: dict[str, Any],
+        rng: np.random.Generator,
+    ) -> tuple[Learned[P], Family[P], Run[P]]:
         """Several starts compete on a sample of many rows, and the best goes on with them all."""
         n_init, K = self._n_starts(), int(self.n_components)
         limits = [Monitor(self.max_iter, self.tol) for _ in range(n_init + 1)]
-        seen = survey(source)
-        pilot = pilot_sample(source, seen, K, rng)
-        setting = self._settle(pilot, seen)
         family = self._family(setting, source.n_features)
         if n_init > 1 and len(pilot.X) < seen.n_rows:
             sample = Rows(pilot.X, pilot.weights, n_components=K, n_jobs=self.n_jobs)

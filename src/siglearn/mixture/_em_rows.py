@@ -7,7 +7,7 @@ another `Source`. Every function that it is given can be pickled.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import joblib
 import numpy as np
@@ -125,6 +125,19 @@ class Survey(NamedTuple):
     low: Array
     high: Array
 
+    @classmethod
+    def of(cls, block: Block) -> Self:
+        """Look over one block."""
+        columns = block.X.T.compress(block.weights > 0, axis=1)
+        low = np.fmin.reduce(columns, 1, initial=np.inf)
+        high = np.fmax.reduce(columns, 1, initial=-np.inf)
+        return cls(columns.shape[1], float(block.weights.sum()), low, high)
+
+    def merge(self, other: Self) -> Self:
+        """The survey of both sets of rows."""
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return type(self)(self.n_rows + other.n_rows, self.weight + other.weight, low, high)
+
     @property
     def unit(self) -> float:
         """The weight that counts as one row. Large weights are repeats, and small ones shares."""
@@ -133,7 +146,11 @@ class Survey(NamedTuple):
 
 def survey(source: Source) -> Survey:
     """Look over all the rows, and require something to learn of each column."""
-    found = source.reduce(_survey_of, _joined)
+    return learnable(source.reduce(Survey.of, Survey.merge))
+
+
+def learnable(found: Survey) -> Survey:
+    """Require something to learn of each column."""
     if not found.n_rows:
         raise InputError("Every row is all NaN or has zero sample_weight, so nothing can be fit.")
     if (blank := found.low > found.high).any():
@@ -141,23 +158,16 @@ def survey(source: Source) -> Survey:
     return found
 
 
-def _survey_of(block: Block) -> Survey:
-    columns = block.X.T.compress(block.weights > 0, axis=1)
-    low = np.fmin.reduce(columns, 1, initial=np.inf)
-    high = np.fmax.reduce(columns, 1, initial=-np.inf)
-    return Survey(columns.shape[1], float(block.weights.sum()), low, high)
-
-
-def _joined(a: Survey, b: Survey) -> Survey:
-    low, high = np.minimum(a.low, b.low), np.maximum(a.high, b.high)
-    return Survey(a.n_rows + b.n_rows, a.weight + b.weight, low, high)
+def pilot_size(n_components: int, n_features: int) -> int:
+    """How many rows it takes to start a fit."""
+    return max(200 * n_components, min(_PILOT_ROWS, _PILOT_VALUES // n_features))
 
 
 def pilot_sample(
     source: Source, seen: Survey, n_components: int, rng: np.random.Generator
 ) -> Block:
     """All the rows or, of many, some that are drawn by weight and weighted to stand for all."""
-    size = max(200 * n_components, min(_PILOT_ROWS, _PILOT_VALUES // source.n_features))
+    size = pilot_size(n_components, source.n_features)
     rate = size / seen.weight if seen.n_rows > size else None
     parts = source.reduce(partial(_drawn, rate, int(rng.integers(2**63))), list.__add__)
     X, weights, y, _ = zip(*parts, strict=True)

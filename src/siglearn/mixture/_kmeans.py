@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
 from typing import Any, Literal, Self
 
-import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -20,7 +19,7 @@ from siglearn.core.parameters import (
     check_random_state,
 )
 from siglearn.core.tables import LARGEST, check_columns, check_table, check_values, check_weights
-from siglearn.core.threads import threads
+from siglearn.core.threads import count_threads
 from siglearn.core.typing import Array, Seed
 from siglearn.kernels._inputs import as_real, real_pair
 from siglearn.mixture._checks import check_stored, some_weights
@@ -133,17 +132,21 @@ class KMeans(Clusterer):
         self._check_enough(len(rows))
         self._check_forgetting()
         found, counts = self._partition(rows, weights, check_random_state(self.random_state))
+        return self._conclude(X, rows.dtype, len(rows), found, counts)
+
+    def _conclude(self, X: Any, dtype: Any, n_rows: int, found: Partition, counts: Array) -> Self:
+        centers = found.centers.view(dtype)
         if not (seen := found.weights.sum(axis=0)).all():
-            column = seen.argmin() // (len(seen) // rows.shape[1])
+            column = seen.argmin() // (len(seen) // centers.shape[1])
             raise InputError(f"Column {column} of X is all NaN, so nothing can be learned.")
-        found.monitor.warn_if_early("KMeans")
-        self._warn_if_empty(counts)
+        found.monitor.warn_if_early("KMeans", depth=2)
+        self._warn_if_empty(counts, depth=2)
         return self._adopt(
             X,
-            rows.shape[1],
-            **_described(found.centers.view(rows.dtype), Tally(counts, found.weights)),
+            centers.shape[1],
+            **_described(centers, Tally(counts, found.weights)),
             n_refilled=found.n_refilled,
-            n_samples_seen=len(rows),
+            n_samples_seen=n_rows,
             labels=found.labels,
             inertia=found.inertia,
             objective=found.monitor.objective,
@@ -343,8 +346,7 @@ def _described(centers: Array, tally: Tally) -> dict[str, Any]:
 
 
 def _sharing(n_jobs: int | None) -> Share:
-    threads(n_jobs)
-    n_threads = joblib.effective_n_jobs(n_jobs or 1)
+    n_threads = count_threads(n_jobs)
     return in_turn if n_threads == 1 else partial(_in_threads, n_threads)
 
 

@@ -93,6 +93,15 @@ def lloyd(
     return Partition(run.centers, run.labels, run.inertia, run.totals, run.n_refilled, monitor)
 
 
+def cluster_sums(
+    X: Array, weights: Array | None, labels: Array, centers: Array
+) -> tuple[Array, Array, float]:
+    """Each cluster's sum about its centre and its weight, by column; and the inertia."""
+    (sums, totals), uncounted = np.zeros((2, *centers.shape)), np.full(len(X), -1, np.int32)
+    _, inertia = _tally(as_rows(X), as_weights(weights), labels, uncounted, centers, sums, totals)
+    return sums, totals, inertia
+
+
 class _Run:
     """Centres, labels, and each cluster's sums about its centre, which only moved rows change."""
 
@@ -110,11 +119,11 @@ class _Run:
 
     def move(self) -> float:
         """Put each centre at its mean, and return the relative size of the move."""
-        fall, squares = _move(self.centers, self._sums, self.totals, self._peaks)
+        fall, squares = move_centers(self.centers, self._sums, self.totals, self._peaks)
         self.inertia -= fall
         if self.inertia < _CANCELLED * self._peak_inertia:
             self.recount()
-            self.inertia -= _move(self.centers, self._sums, self.totals, self._peaks)[0]
+            self.inertia -= move_centers(self.centers, self._sums, self.totals, self._peaks)[0]
         return squares / self.inertia * float(self.totals.sum()) if self.inertia > 0 else 0.0
 
     def relabel(self) -> bool:
@@ -204,7 +213,7 @@ def _add(X: Array, i: int, w: float, k: int, centers: Array, sums: Array, totals
 
 
 @compiled(allocates=False)
-def _move(centers: Array, sums: Array, totals: Array, peaks: Array) -> tuple[float, float]:
+def move_centers(centers: Array, sums: Array, totals: Array, peaks: Array) -> tuple[float, float]:
     """Move the centres to the means. Return the fall in inertia, and the squared moves."""
     fall, squares = 0.0, 0.0
     for k in range(centers.shape[0]):

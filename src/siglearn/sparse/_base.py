@@ -51,12 +51,22 @@ class SparseRegressor(LinearModel):
         fit_intercept = check_flag("fit_intercept", self.fit_intercept)
         A = read_matrix(X)
         target = check_values("y", check_target(self, y, n_rows=A.shape[0], several=True))
-        design, shape = make_design(A, target, sample_weight, fit_intercept), target.shape[1:]
-        solutions = self._solve_all(design)
+        design = make_design(A, target, sample_weight, fit_intercept)
+        means = design.x_mean, design.y_mean
+        return self._conclude(X, self._solve_all(design), *means, target.shape[1:])
+
+    def _conclude(
+        self,
+        X: Any,
+        solutions: list[Solution],
+        x_mean: Array,
+        y_mean: Array,
+        shape: tuple[int, ...],
+    ) -> Self:
         coef = np.array([solution.x for solution in solutions])
         monitors = [solution.monitor for solution in solutions]
         worst = max(monitors, key=lambda monitor: (not monitor.converged, monitor.n_iter))
-        worst.warn_if_early(type(self).__name__, self._remedy)
+        worst.warn_if_early(type(self).__name__, self._remedy, depth=2)
         n_iter = max(monitor.n_iter for monitor in monitors)
         histories = [
             np.pad(s.monitor.objective, (0, n_iter - s.monitor.n_iter), "edge") / s.divisor
@@ -66,9 +76,9 @@ class SparseRegressor(LinearModel):
         gaps = [s.dual_gap and s.dual_gap / s.divisor for s in solutions]
         return self._adopt(
             X,
-            A.shape[1],
+            coef.shape[1],
             coef=coef.reshape(*shape, -1),
-            intercept=each_target(design.y_mean - coef @ design.x_mean, shape),
+            intercept=each_target(y_mean - coef @ x_mean, shape),
             objective=sum(histories, np.zeros(n_iter)),
             n_iter=n_iter,
             converged=worst.converged,

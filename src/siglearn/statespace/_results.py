@@ -24,7 +24,7 @@ class Moments:
     @property
     def std(self) -> Array:
         """The standard deviation of each state."""
-        return np.sqrt(np.einsum("tii->ti", self.cov).real)
+        return np.sqrt(np.einsum("...ii->...i", self.cov).real)
 
 
 @dataclass(frozen=True, kw_only=True)

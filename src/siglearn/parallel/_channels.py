@@ -1,0 +1,99 @@
+"""Taking signals apart by channel, and putting the results together again."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from siglearn.core.arrays import as_floats
+from siglearn.core.errors import InputError
+from siglearn.core.messages import listing
+from siglearn.core.tables import column_names
+from siglearn.core.typing import Array
+
+_SPLIT_AT = {"adapt": 2, "training": 2, "controls": 3}  # the dimensions of one that has channels
+
+
+class Channels:
+    """The arguments of one call. A stream that has begun has a ``count``, and maybe ``names``."""
+
+    def __init__(
+        self,
+        signals: Sequence[ArrayLike],
+        options: Mapping[str, Any],
+        count: int,
+        names: Array | None,
+    ) -> None:
+        self._signals = [None if x is None else as_floats("A signal", x) for x in signals]
+        shapes = [x.shape for x in self._signals if x is not None]
+        self._options, self.names = dict(options), names
+        self._split = [n for n, ndim in _SPLIT_AT.items() if np.ndim(options.get(n, 0)) == ndim]
+        self._options |= {name: np.asarray(options[name]) for name in self._split}
+        widths = {shape[1] for shape in shapes if len(shape) > 1}
+        if signals and (len(widths) != 1 or 0 in widths or not all(shapes)):
+            raise InputError(
+                "Signals must have shape (n, n_channels), with the same channels in each, or (n,) "
+                f"for one that all channels share. They have {' and '.join(map(str, shapes))}."
+            )
+        self.count, self.n_samples = widths.pop() if signals else count, 0
+        if signals:
+            self.n_samples = shapes[0][0]
+        if count and self.count != count:
+            raise InputError(
+                f"There are {self.count} channel(s), but the stream began with {count}. Channels "
+                "are the second axis."
+            )
+        for name in self._split:
+            if (shape := self._options[name].shape)[1] != self.count:
+                raise InputError(f"{name} has shape {shape}, for {self.count} channel(s).")
+        for given in map(column_names, signals):
+            self._check_names(given)
+
+    def _check_names(self, given: Array | None) -> None:
+        """Two signals may name a channel differently, but the same names must keep their order."""
+        if self.names is None:
+            self.names = given
+        elif given is not None and set(given) & set(self.names) and (given != self.names).any():
+            raise InputError(
+                f"A signal has the channels {listing(list(given))}, where "
+                f"{listing(list(self.names))} came first. They must be in the same order."
+            )
+
+    def signals(self, k: int) -> list[Array | None]:
+        """The signals of one channel."""
+        return [x if x is None or x.ndim == 1 else x[:, k] for x in self._signals]
+
+    def options(self, k: int) -> dict[str, Any]:
+        """The options of one channel."""
+        return self._options | {name: self._options[name][:, k] for name in self._split}
+
+    @contextmanager
+    def blamed(self, k: int) -> Iterator[None]:
+        """Name a channel in any error."""
+        channel = f"Channel {k}" + ("" if self.names is None else f" ({self.names[k]!r})")
+        try:
+            yield
+        except InputError as error:
+            error.args = (f"{channel}: {error}",)
+            raise
+        except Exception as error:
+            error.add_note(f"{channel} failed.")
+            raise
+
+
+def stacked(results: list[Any]) -> Any:
+    """One result of the same kind, whose arrays have the channels as their second axis."""
+    first = results[0]
+    if isinstance(first, np.ndarray):
+        # Each channel stays in one piece, which is many times faster to write than interleaving.
+        return np.stack(results).swapaxes(0, 1)
+    if dataclasses.is_dataclass(first) and not isinstance(first, type):
+        names = [field.name for field in dataclasses.fields(first)]
+        return type(first)(**{n: stacked([getattr(r, n) for r in results]) for n in names})
+    if isinstance(first, tuple):
+        parts = [stacked(list(part)) for part in zip(*results, strict=True)]
+        return type(first)(*parts) if hasattr(first, "_fields") else tuple(parts)
+    return None if first is None else sum(results)
