@@ -28,14 +28,16 @@ class DisagreementError(Exception):
     """A peer's answer is not ours, so comparing the times would mean nothing."""
 
 
-def time_in_turns(jobs: Mapping[str, Job], n_rounds: int = 9) -> dict[str, float]:
-    """Median CPU seconds of each job. Taking turns spreads the machine's moods over all of them."""
+def time_in_turns(
+    jobs: Mapping[str, Job], n_rounds: int = 9, clock: Callable[[], float] = time.process_time
+) -> dict[str, float]:
+    """Median seconds of each job. Taking turns spreads the machine's moods over all of them."""
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(n_rounds):
         for name, job in jobs.items():
-            start = time.process_time()
+            start = clock()
             job()
-            times[name].append(time.process_time() - start)
+            times[name].append(clock() - start)
     return {name: statistics.median(values) for name, values in times.items()}
 
 

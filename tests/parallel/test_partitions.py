@@ -29,7 +29,7 @@ from siglearn.parallel._dask import DaskPartitions
 from siglearn.parallel._fit import _FITS
 from siglearn.sparse import Lasso
 from siglearn.trees import RandomForestClassifier
-from tests.parallel.clusters import assert_same_fit, cut, learned
+from tests.parallel.tables import CENTERS, assert_same_fit, blobs, cut, learned
 from tests.signals import normal
 
 
@@ -43,16 +43,6 @@ def regression(n=600, p=4, dtype=float, seed=0):
     rng = np.random.default_rng(seed)
     X = normal(rng, (n, p), dtype) * np.geomspace(0.5, 4, p) + 3
     return X, X[:, :3] @ [1, -2, 0.5] + 7 + normal(rng, n, dtype)
-
-
-CENTERS = np.array([[0, 0, 0], [5, 1, -1], [1, 6, 2.0]])
-
-
-def blobs(n=900, spread=1.0, seed=0):
-    """Sorted by cluster, so that no partition has them all."""
-    rng = np.random.default_rng(seed)
-    labels = np.sort(rng.choice(3, n, p=[0.5, 0.3, 0.2]))
-    return CENTERS[labels] + spread * rng.standard_normal((n, 3)), labels
 
 
 def with_gaps(X, share=0.1):

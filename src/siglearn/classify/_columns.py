@@ -33,6 +33,14 @@ class ColumnMoments(NamedTuple):
             offset = sums / np.where(counts > 0, counts, 1)
         return cls(counts, origin, offset, np.maximum(squares - offset * sums, 0))
 
+    @classmethod
+    def by_code(cls, rows: Array, weights: Array | None = None, codes: Array | None = None) -> Self:
+        """As `of`, for groups that are numbered from 0. Without ``codes`` there is one."""
+        n = len(rows)
+        codes = np.zeros(n, np.intp) if codes is None else codes
+        groups, weights = np.arange(codes.max() + 1), np.ones(n) if weights is None else weights
+        return cls.of(rows, Labelled(groups, np.arange(n), codes, weights, np.ones(0)))
+
     def widen(self, places: Array, n_classes: int) -> Self:
         """Move the classes to their places among more."""
         return type(self)(*(spread_out(array, places, n_classes) for array in self))

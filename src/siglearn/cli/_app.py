@@ -10,7 +10,7 @@ import typer
 from siglearn import __version__, tasks
 from siglearn.cli import _compare, _infer, _restore, _separate, _tables, _track
 from siglearn.cli._settings import parse_settings
-from siglearn.cli._terminal import Json, Report, Settings, say, show
+from siglearn.cli._terminal import Jobs, Json, Report, Scheduler, Settings, say, show
 from siglearn.core.errors import InputError
 from siglearn.core.progress import progress_bar
 
@@ -49,10 +49,10 @@ def demo(
 
 @app.command()
 def cancel(
-    reference: Annotated[Path, typer.Argument(help="What the loudspeaker played.")],
-    mixture: Annotated[Path, typer.Argument(help="What the microphone picked up.")],
+    reference: Annotated[Path, typer.Argument(help="What the loudspeaker played, or a folder.")],
+    mixture: Annotated[Path, typer.Argument(help="What the microphone picked up, or a folder.")],
     output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="OUT", help="The audio file to write.")
+        Path, typer.Option("-o", "--output", metavar="OUT", help="The audio file, or a folder.")
     ],
     method: Annotated[
         str,
@@ -68,12 +68,15 @@ def cancel(
         typer.Option(metavar="SECONDS", help="How late the echo is. By default it is found."),
     ] = None,
     settings: Settings = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Remove the echo of REFERENCE from MIXTURE.
 
-    The output lines up with the mixture, and has its length and sample format.
+    The output lines up with the mixture, and has its length and sample format. The files of two
+    folders are paired by name.
     """
     with progress_bar() as progress:
         result = tasks.cancel(
@@ -84,6 +87,8 @@ def cancel(
             tail_seconds=tail,
             delay_seconds=delay,
             parameters=parse_settings(settings),
+            n_jobs=jobs,
+            scheduler=scheduler,
             report=report,
             progress=progress,
         )

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from siglearn.cli._terminal import say, show
+from siglearn.cli._terminal import exit_if_failed, say, show
 from siglearn.core.errors import InputError
 
 
@@ -14,6 +14,13 @@ def option(metavar: str, text: str) -> Any:
 
 
 Table = Annotated[str, typer.Argument(help="A CSV, TSV, Parquet or .npy file, or - for a pipe.")]
+Tables = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="TABLE...",
+        help="A CSV, TSV, Parquet or .npy file; a folder or a pattern of them; or - for a pipe.",
+    ),
+]
 Separator = Annotated[str | None, option("CHAR", "Between cells. By default it is found.")]
 Decimal = Annotated[str, option("MARK", "The decimal mark: . or ,")]
 Encoding = Annotated[str, option("NAME", "Of the text, such as cp1252 or utf-16.")]
@@ -63,3 +70,4 @@ def show_beside_csv(result: Any, output: str, as_json: bool) -> None:
     else:
         for note in result.notes:
             say(note)
+        exit_if_failed(result)

@@ -22,20 +22,20 @@ from siglearn.cli._table_options import (
     Scale,
     Separator,
     SkipRows,
-    Table,
+    Tables,
     Target,
     check_json,
     option,
     show_beside_csv,
     split_names,
 )
-from siglearn.cli._terminal import Json, Report, Settings, show
+from siglearn.cli._terminal import Jobs, Json, Report, Scheduler, Settings, show
 from siglearn.core.progress import progress_bar
 
 
 def fit(
     model: Annotated[str, typer.Argument(help="A name from: siglearn models")],
-    table: Table,
+    table: Tables,
     output: Annotated[
         str, typer.Option("-o", "--output", metavar="MODEL.npz", help="The model file to write.")
     ],
@@ -56,6 +56,8 @@ def fit(
     encoding: Encoding = "utf-8",
     skip_rows: SkipRows = None,
     header: Header = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     report: Report = None,
     as_json: Json = False,
 ) -> None:
@@ -78,6 +80,8 @@ def fit(
             test_size=test_size,
             split=split,
             random_state=seed,
+            n_jobs=jobs,
+            scheduler=scheduler,
             report=report,
             progress=progress,
             separator=separator,
@@ -91,7 +95,7 @@ def fit(
 
 def apply(
     model: Annotated[Path, typer.Argument(help="A model file.")],
-    table: Table,
+    table: Tables,
     output: CsvOutput = "-",
     update: Annotated[
         bool, typer.Option("--update", help="Learn from each row too, and save MODEL again.")
@@ -103,12 +107,15 @@ def apply(
     encoding: Encoding = "utf-8",
     skip_rows: SkipRows = None,
     header: Header = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Write a prediction for each row of TABLE.
 
-    Columns are matched by name. Rows from a pipe are answered as they arrive.
+    Columns are matched by name. Rows from a pipe are answered as they arrive. For many tables,
+    OUT may be a folder.
     """
     check_json(as_json, output)
     with progress_bar(shown=output != "-") as progress:
@@ -119,6 +126,8 @@ def apply(
             update=update,
             target=target,
             keep=split_names(keep),
+            n_jobs=jobs,
+            scheduler=scheduler,
             report=report,
             progress=progress,
             separator=separator,

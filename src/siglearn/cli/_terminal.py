@@ -16,6 +16,12 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Set a parameter of the model. Repeatable."),
 ]
+Jobs = Annotated[
+    int | None, typer.Option("--jobs", "-j", metavar="N", help="Processes to use; -1 is all cores.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask cluster to use in place of --jobs.")
+]
 
 
 def say(message: str) -> None:
@@ -29,11 +35,21 @@ def show(result: Any, as_json: bool) -> None:
         say(note)
     if as_json:
         print(json.dumps(dataclasses.asdict(result), indent=2))
-        return
-    lines = result.summary() | ({"Report": result.report} if result.report else {})
-    for label, value in lines.items():
-        for i, line in enumerate(value.split("\n")):
-            print(f"{'' if i else label:<10} {_printable(line)}")
+    else:
+        lines = result.summary() | ({"Report": result.report} if result.report else {})
+        for label, value in lines.items():
+            for i, line in enumerate(value.split("\n")):
+                print(f"{'' if i else label:<10} {_printable(line)}")
+    exit_if_failed(result)
+
+
+def exit_if_failed(result: Any) -> None:
+    """List the files or series that were left out, and then exit with status 1."""
+    if failures := getattr(result, "failures", ()):
+        sys.stdout.flush()
+        for failure in failures:
+            say(f"Failed: {failure}")
+        raise typer.Exit(1)
 
 
 def _printable(text: str) -> str:

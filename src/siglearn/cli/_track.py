@@ -20,7 +20,7 @@ from siglearn.cli._table_options import (
     show_beside_csv,
     split_names,
 )
-from siglearn.cli._terminal import Json, Report
+from siglearn.cli._terminal import Jobs, Json, Report, Scheduler
 from siglearn.core.progress import progress_bar
 
 
@@ -30,6 +30,7 @@ def track(
     columns: Annotated[
         list[str] | None, option("A,B", "What to track. By default every column of numbers.")
     ] = None,
+    by: Annotated[str | None, option("COL", "What names each of many series.")] = None,
     time: Annotated[
         str | None, option("COL", "Numbers or dates; none for even steps. By default it is found.")
     ] = None,
@@ -53,6 +54,8 @@ def track(
     encoding: Encoding = "utf-8",
     skip_rows: SkipRows = None,
     header: Header = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     report: Report = None,
     as_json: Json = False,
 ) -> None:
@@ -66,6 +69,7 @@ def track(
             table,
             output,
             columns=None if columns is None else split_names(columns),
+            by=by,
             time=False if time == "none" else time,
             time_format=time_format,
             model=model,
@@ -75,6 +79,8 @@ def track(
             regimes=regimes,
             regimes_by=regimes_by,
             keep=split_names(keep),
+            n_jobs=jobs,
+            scheduler=scheduler,
             report=report,
             progress=progress,
             separator=separator,

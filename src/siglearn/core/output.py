@@ -12,13 +12,17 @@ from siglearn.core.typing import FilePath
 
 def check_distinct(outputs: Iterable[FilePath], inputs: Iterable[FilePath]) -> None:
     """Refuse outputs that are inputs, or each other, under any name."""
-    taken = [Path(path) for path in inputs]
+    taken = {key: Path(path) for path in inputs for key in _identities(Path(path))}
     for output in map(Path, outputs):
-        for other in taken:
-            linked = output.exists() and other.exists() and output.samefile(other)
-            if linked or output.resolve() == other.resolve():
-                raise InputError(f"{output} would replace {other}, which this job also uses.")
-        taken.append(output)
+        for key in _identities(output):
+            if key in taken:
+                raise InputError(f"{output} would replace {taken[key]}, which this job also uses.")
+            taken[key] = output
+
+
+def _identities(path: Path) -> list[object]:
+    """Its true name and, if it exists, what all its links share."""
+    return [path.resolve(), *([(path.stat().st_dev, path.stat().st_ino)] if path.exists() else [])]
 
 
 @contextmanager

@@ -48,6 +48,11 @@ def open_table(
         yield table
 
 
+def form_for(path: Path, form: TextFormat) -> TextFormat:
+    """Among many files, the options for reading text are for those that are text."""
+    return TextFormat() if path.suffix.lower() in (".npy", *PARQUET) else form
+
+
 def all_columns(table: Table) -> list[str]:
     """The names of a table, which must be distinct for all of it to be read."""
     for name, count in Counter(table.names).items():

@@ -83,7 +83,7 @@ def fit_partitions(
     if sample_weight is not None and (is_sequence or name == "PCA"):
         raise InputError(f"{name} takes no sample_weight.")
     require("distributed", "Dask", "cluster")
-    from siglearn.parallel._dask import partitions_of
+    from siglearn.parallel._dask_tables import partitions_of
 
     fit(model, partitions_of(X, y, sample_weight, lengths))
     return model

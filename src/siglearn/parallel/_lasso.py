@@ -30,7 +30,7 @@ _FIRST_COLUMNS = 100
 def fit_lasso(model: Any, table: Partitions) -> None:
     """A narrow table takes one pass, and any option."""
     centered = check_flag("fit_intercept", model.fit_intercept)
-    p, shape, found = table.reduce(partial(_first_look, clone(model)), _merge_looks)
+    p, shape, found = table.reduce(partial(_first_look, clone(model), NARROW), _merge_looks)
     if p <= NARROW:
         rows, mean = found.rows(centered), found.mean * centered
         solutions = model._solve_all(_design(rows, p, found.weight))
@@ -43,12 +43,12 @@ def fit_lasso(model: Any, table: Partitions) -> None:
     model._conclude(table.header, solutions, mean[:p], mean[p:], shape)
 
 
-def _first_look(model: Any, part: Part) -> tuple[int, tuple[int, ...], Any]:
+def _first_look(model: Any, narrow: int, part: Part) -> tuple[int, tuple[int, ...], Any]:
     """The columns, the shape of a row's targets, and a summary or else the weight and the sums."""
     X = check_rows(model, part.X, continues=False)
     y = check_values("y", check_target(model, part.y, n_rows=len(X), several=True))
     (n, p), Y = X.shape, y.reshape(len(y), -1)
-    if p <= NARROW:
+    if p <= narrow:
         return p, y.shape[1:], Summary.of(X, Y, weights=part.weights)
     weights = np.ones(n) if part.weights is None else part.weights
     return p, y.shape[1:], (weights.sum(), np.r_[weights @ X, weights @ Y])

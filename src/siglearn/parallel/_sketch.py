@@ -10,7 +10,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from siglearn.classify._columns import ColumnMoments
-from siglearn.core.classifier import Labelled
 from siglearn.core.typing import Array
 from siglearn.mixture._em_rows import Block, Rows, Survey, learnable, pilot_sample, pilot_size
 from siglearn.mixture._lloyd import kmeans
@@ -32,7 +31,7 @@ class Cells(NamedTuple):
         points = self.means / _ranges(self.means) if scaled else self.means
         labels = kmeans(points, count, rng, self.weights, max_iter=10).labels
         codes = np.unique(labels, return_inverse=True)[1]
-        between, within = (_moments(part, self.weights, codes) for part in self[1:])
+        between, within = (ColumnMoments.by_code(part, self.weights, codes) for part in self[1:])
         seen = np.where(between.counts > 0, between.counts, np.nan)
         variances = between.squares / seen + within.origin + within.offset
         means = between.origin + between.offset + 0 * seen
@@ -101,13 +100,8 @@ def _limit(n_clusters: int) -> int:
     return max(_LEAST_CELLS, _CELLS_A_CLUSTER * n_clusters)
 
 
-def _moments(X: Array, weights: Array, codes: Array) -> ColumnMoments:
-    groups = np.arange(codes.max() + 1)
-    return ColumnMoments.of(X, Labelled(groups, np.arange(len(X)), codes, weights, groups))
-
-
 def _column_moments(block: Block) -> ColumnMoments:
-    return _moments(block.X, block.weights, np.zeros(len(block.X), np.intp))
+    return ColumnMoments.by_code(block.X, block.weights)
 
 
 def _ranges(points: Array) -> Array:

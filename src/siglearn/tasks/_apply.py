@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, TextIO
 
 import numpy as np
@@ -16,12 +17,16 @@ from siglearn.core.parameters import check_flag
 from siglearn.core.progress import Progress, no_progress
 from siglearn.core.sequence import SequenceModel
 from siglearn.core.typing import Array, FilePath
+from siglearn.io._folders import Paths, one_file
 from siglearn.io._model_file import load, save
 from siglearn.io._read_table import all_columns, as_names, open_table
 from siglearn.io._table import CellError, Chunk, Table
 from siglearn.io._text_table import TextFormat
 from siglearn.io._write_table import csv_output, write_rows
+from siglearn.parallel._workers import Workers
+from siglearn.tasks._apply_many import ApplyManyResult, apply_many
 from siglearn.tasks._apply_result import ApplyResult, Tally
+from siglearn.tasks._batch import note_if_unshared
 from siglearn.tasks._models import is_network
 from siglearn.tasks._notes import warnings_as_notes
 from siglearn.tasks._runners import (
@@ -39,16 +44,18 @@ _CHUNK_VALUES = 2**21
 
 def apply(
     model: FilePath,
-    table: FilePath,
+    table: Paths,
     output: FilePath = "-",
     *,
     update: bool = False,
     target: str | None = None,
     keep: Sequence[str] = (),
+    n_jobs: int | None = None,
+    scheduler: Any = None,
     report: FilePath | None = None,
     progress: Progress = no_progress,
     **text_format: Any,
-) -> ApplyResult:
+) -> ApplyResult | ApplyManyResult:
     """Write a saved model's answer for each row of a table, as CSV.
 
     Columns are matched by name. The output has ``prediction``, and ``std``, class probabilities or
@@ -61,9 +68,11 @@ def apply(
     model : path
         A file from `fit` or from `siglearn.save`.
     table : path
-        ``"-"`` is standard input, whose rows are answered as they arrive.
+        ``"-"`` is standard input, whose rows are answered as they arrive. Of a folder, a pattern or
+        a list, a file that cannot be used is left out, and listed in ``failures``.
     output : path
-        ``"-"`` is standard output. A file appears whole or not at all.
+        ``"-"`` is standard output. A file appears whole or not at all. For many tables it starts
+        with the column ``file``; or it may be a folder, for one CSV file each.
     update : bool
         Learn from each row after answering it, and replace the model's file. The table then
         continues the rows that the model has seen; otherwise it stands alone. From standard input,
@@ -72,6 +81,8 @@ def apply(
         The target's column, if it has another name here or the file names none.
     keep : sequence of str
         Columns to copy to the output, as they are written.
+    n_jobs, scheduler : int or None; str, distributed.Client or None
+        Share out the files among so many processes, or on this Dask cluster.
     report : path or None
         Where to write a self-contained HTML report.
     progress : callable
@@ -81,7 +92,7 @@ def apply(
 
     Returns
     -------
-    ApplyResult
+    ApplyResult, or for many tables ApplyManyResult
 
     Examples
     --------
@@ -92,7 +103,31 @@ def apply(
     >>> apply("line.npz", "line.npy", "out.csv").columns
     ['prediction', 'std']
     """
-    check_flag("update", update)
+    form = TextFormat(**text_format)
+    one = partial(_apply_one, check_flag("update", update), target, as_names(keep))
+    if (path := one_file(table)) is not None:
+        unshared = note_if_unshared(n_jobs, scheduler, "many files")
+        return one(model, path, output, form, None, report, progress, unshared)
+    if update and (n_jobs not in (None, 1) or scheduler is not None):
+        raise InputError("--update learns from the files in turn. Drop --jobs and --scheduler.")
+    workers = Workers(n_jobs, scheduler)
+    return apply_many(one, model, table, output, update, form, report, workers, progress)
+
+
+def _apply_one(
+    update: bool,
+    target: str | None,
+    keep: list[str],
+    model: FilePath,
+    table: FilePath,
+    output: FilePath,
+    form: TextFormat,
+    label: str | None,
+    report: FilePath | None = None,
+    progress: Progress = no_progress,
+    notes: Sequence[str] = (),
+) -> ApplyResult:
+    """Answer one table. With a ``label``, each row starts with that, and no header is written."""
     files = [path for path in (output, report) if path not in (None, "-")]
     check_distinct(files, [model, table])
     stored, piped = load(model), table == "-"
@@ -101,7 +136,8 @@ def apply(
         model_file = stack.enter_context(atomic_output(model)) if update and not piped else None
         file = stack.enter_context(csv_output(output))
         report_file = None if report is None else stack.enter_context(atomic_output(report))
-        opened = stack.enter_context(open_table(table, TextFormat(**text_format), live=piped))
+        opened = stack.enter_context(open_table(table, form, live=piped))
+        opened.notes += notes
         stack.enter_context(warnings_as_notes(opened.notes))
         fitted = stored if isinstance(stored, TableModel) else _wrap(stored, opened, target)
         runner, names = fitted._runner(), _match_columns(fitted, opened, target, update)
@@ -111,8 +147,8 @@ def apply(
                 f"{kind.__name__} cannot go on learning. Drop --update, or fit a "
                 "model that siglearn models marks as online."
             )
-        kept = list(dict.fromkeys(map(opened.find, as_names(keep))))
-        writer = _Writer(file, kept, Tally(fitted))
+        kept = list(dict.fromkeys(map(opened.find, keep)))
+        writer = _Writer(file, kept, Tally(fitted), label)
         draws_inputs = report is not None and is_clusterer(fitted.model)
         for chunk, X, y, past in _encoded(fitted, opened, names, kept, update, piped):
             answers = runner.push(*fitted._standardize(X, y), learn=update)
@@ -234,8 +270,8 @@ def _encoded(
 class _Writer:
     """Writes each answer beside the cells kept from its row, which may have come earlier."""
 
-    def __init__(self, file: TextIO, kept: list[str], tally: Tally) -> None:
-        self.tally, self._file = tally, file
+    def __init__(self, file: TextIO, kept: list[str], tally: Tally, label: str | None) -> None:
+        self.tally, self._file, self._labels = tally, file, {} if label is None else {"file": label}
         self.header: list[str] = []
         self._cells: dict[str, list[str]] = {name: [] for name in kept}
         self._y: Array = np.empty(0)
@@ -247,12 +283,14 @@ class _Writer:
 
     def write(self, answers: Answers, X: Array | None = None) -> None:
         if not self.header:
-            if twice := sorted(self._cells.keys() & answers.keys()):
+            if twice := sorted(self._cells.keys() & {*answers, *self._labels}):
                 raise InputError(f"--keep {twice[0]!r} would give two columns of that name.")
-            self.header = [*self._cells, *answers]
-            write_rows(self._file, [[name] for name in self.header])
+            self.header = [*self._labels, *self._cells, *answers]
+            write_rows(self._file, [] if self._labels else [[name] for name in self.header])
         n = count(answers)
-        write_rows(self._file, [*(cells[:n] for cells in self._cells.values()), *answers.values()])
+        copied = [[label] * n for label in self._labels.values()]
+        copied += [cells[:n] for cells in self._cells.values()]
+        write_rows(self._file, [*copied, *answers.values()])
         self.tally.add(answers, self._y[:n], X)
         self._cells = {name: cells[n:] for name, cells in self._cells.items()}
         self._y = self._y[n:]

@@ -1,8 +1,9 @@
 """Removing the echo of one recording from another."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,10 @@ from siglearn.core.stream import Layout
 from siglearn.core.typing import Array, FilePath
 from siglearn.io._audio import AudioFile, open_audio, output_format, write_audio
 from siglearn.io._blocks import Window
+from siglearn.io._folders import one_file
+from siglearn.parallel._workers import Workers
+from siglearn.tasks._batch import note_if_unshared
+from siglearn.tasks._cancel_many import CancelManyResult, cancel_many
 from siglearn.tasks._cancel_methods import choose_filter
 from siglearn.tasks._cancel_result import CancelResult, Tally, write_notes
 from siglearn.tasks._delay import Schedule, find_delays, segment_length
@@ -36,9 +41,11 @@ def cancel(
     tail_seconds: float = 0.128,
     delay_seconds: float | None = None,
     parameters: Mapping[str, Any] | None = None,
+    n_jobs: int | None = None,
+    scheduler: Any = None,
     report: FilePath | None = None,
     progress: Progress = no_progress,
-) -> CancelResult:
+) -> CancelResult | CancelManyResult:
     """Remove from ``mixture`` whatever is an echo of ``reference``, and write the rest.
 
     The output lines up with the mixture, and has its length, rate, channels and sample format.
@@ -49,9 +56,10 @@ def cancel(
     ----------
     reference, mixture : path
         What the loudspeaker played, and what the microphone picked up. Their lengths, channel
-        counts and sample rates may differ.
+        counts and sample rates may differ. Two folders or patterns are paired by the files' names,
+        and one reference may serve a folder. A pair that fails is listed in ``failures``.
     output : path
-        Its suffix picks the container. It appears whole or not at all.
+        Its suffix picks the container. It appears whole or not at all. For many, it is a folder.
     method : {"echo-canceller", "frequency-domain", "nlms", "apa", "apsm", "lms", "rls"}
         The filter. Only the first two withstand near-end speech.
     tail_seconds : float
@@ -60,6 +68,8 @@ def cancel(
         How late the echo is. None finds it, up to 1 s either way, and follows it if it moves.
     parameters : mapping or None
         Parameters of the filter's class, in place of those chosen from the recording.
+    n_jobs, scheduler : int or None; str, distributed.Client or None
+        Share out many recordings among so many processes, or on this Dask cluster.
     report : path or None
         Where to write a self-contained HTML report.
     progress : callable
@@ -67,7 +77,7 @@ def cancel(
 
     Returns
     -------
-    CancelResult
+    CancelResult, or for many recordings CancelManyResult
 
     Examples
     --------
@@ -84,12 +94,32 @@ def cancel(
     tail_seconds = check_number("tail_seconds", tail_seconds, "[0.02, 2]")
     if delay_seconds is not None:
         delay_seconds = check_number("delay_seconds", delay_seconds, "[-60, 60]")
+    one = partial(_cancel_one, method, parameters or {}, tail_seconds, delay_seconds)
+    if one_file(reference) is None or one_file(mixture) is None:
+        workers = Workers(n_jobs, scheduler)
+        return cancel_many(one, reference, mixture, output, report, workers, progress)
+    unshared = note_if_unshared(n_jobs, scheduler, "many recordings")
+    return one(reference, mixture, output, report, progress, unshared)
+
+
+def _cancel_one(
+    method: str,
+    parameters: Mapping[str, Any],
+    tail_seconds: float,
+    delay_seconds: float | None,
+    reference: FilePath,
+    mixture: FilePath,
+    output: FilePath,
+    report: FilePath | None = None,
+    progress: Progress = no_progress,
+    notes: Sequence[str] = (),
+) -> CancelResult:
     far, mic = open_audio(reference), open_audio(mixture)
     _check_limits(far, mic)
     check_distinct([output] if report is None else [output, report], [reference, mixture])
     container, sample_format = output_format(output, mic)
     rate = mic.sample_rate
-    template = choose_filter(method, parameters or {}, far, rate, tail_seconds)
+    template = choose_filter(method, parameters, far, rate, tail_seconds)
     filters = _one_for_each_channel(template, far, mic)
 
     with ExitStack() as outputs:
@@ -120,7 +150,10 @@ def cancel(
             echo_dominant_share=tally.n_dominant / tally.n_frames,
             echo_dominant_reduction_db=tally.dominant_reduction_db,
             n_saturated=tally.n_saturated,
-            notes=write_notes(far, mic, sample_format, schedules, source, tally, offsets),
+            notes=[
+                *notes,
+                *write_notes(far, mic, sample_format, schedules, source, tally, offsets),
+            ],
         )
         if report_file is not None:
             from siglearn.tasks._cancel_report import render  # Matplotlib is slow to import

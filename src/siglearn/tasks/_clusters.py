@@ -1,5 +1,6 @@
 """How many clusters a table has, and where they lie."""
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,12 +111,15 @@ def covariances(fitted: TableModel) -> Array | None:
     return np.broadcast_to(found, (k, d, d)) * np.outer(scale, scale)
 
 
-def describe_clusters(fitted: TableModel, X: Array) -> list[dict[str, Any]]:
-    """How many of these rows each cluster takes, and its centre."""
-    labels = fitted.model.predict(fitted._standardize(X, np.zeros(1))[0])
-    places, names = centers(fitted, labels), fitted.get_feature_names_out()
-    sizes = np.bincount(labels, minlength=len(places))
+def describe_clusters(fitted: TableModel, sizes: Counter[int]) -> list[dict[str, Any]]:
+    """How many rows each cluster takes, and its centre."""
+    names = fitted.get_feature_names_out()
     return [
-        {"n_rows": size, "center": dict(zip(names, place, strict=True))}
-        for size, place in zip(sizes, places, strict=True)
+        {"n_rows": sizes[k], "center": dict(zip(names, place, strict=True))}
+        for k, place in enumerate(centers(fitted, np.array([*sizes])))
     ]
+
+
+def cluster_sizes(model: Any, rows: Array) -> Counter[int]:
+    """How many of these standardised rows each cluster takes, if it takes any."""
+    return +Counter(dict(enumerate(np.bincount(model.predict(rows)).tolist())))

@@ -25,7 +25,7 @@ from siglearn.tasks._runners import (
 )
 from siglearn.tasks._table_model import TableModel
 
-_MAX_LABELS = 1000
+MAX_LABELS = 1000
 _COUNTERS = {"#", "id", "idx", "index", "no", "no.", "nr", "row", "rowid"}
 
 
@@ -130,7 +130,7 @@ def choose_inputs(
         if reason and not chosen:
             table.notes.append(f"The column {column!r} was left out: it {reason}.")
             continue
-        if kind in ("dates", "nothing") or len(labels) > _MAX_LABELS or len(labels) == 1:
+        if kind in ("dates", "nothing") or len(labels) > MAX_LABELS or len(labels) == 1:
             raise InputError(f"The column {column!r} cannot be an input: it {reason}.")
         if kind == "numbers" and not chosen and fold(column) in CLOCK_NAMES - {"t"}:
             table.notes.append(f"The column {column!r} is used as numbers, not as dates.")
@@ -152,8 +152,13 @@ def default_target(table: Table, inputs: list[str] | None) -> str:
 
 def distinct_labels(chunk: Chunk, name: str, exact: bool) -> tuple[list[str], str | None]:
     """Each label in its commonest spelling, and a note if any had others."""
+    return merge_spellings(Counter(chunk.labels(name).tolist()), name, exact)
+
+
+def merge_spellings(counts: Counter[str], name: str, exact: bool) -> tuple[list[str], str | None]:
+    """As `distinct_labels`, from how often each spelling occurs."""
     spellings: dict[str, list[str]] = {}
-    for label, _ in Counter(chunk.labels(name).tolist()).most_common():
+    for label, _ in counts.most_common():
         if label:
             spellings.setdefault(label if exact else fold_label(label), []).append(label)
     several = next((found for found in spellings.values() if len(found) > 1), None)
@@ -174,8 +179,8 @@ def _reason_to_omit(
     if kind == "dates":
         newest_first = in_time and run_backwards([word for word in column.all_words() if word])
         return "holds dates" + (", which fall, while rows are taken as oldest first" * newest_first)
-    if len(labels) > _MAX_LABELS:
-        return f"has {len(labels):,} labels, and the limit is {_MAX_LABELS:,}"
+    if len(labels) > MAX_LABELS:
+        return f"has {len(labels):,} labels, and the limit is {MAX_LABELS:,}"
     if len(labels) > min(max(20, n / 2), n - 1):
         return f"has {len(labels):,} labels in {n:,} rows, as an identifier does"
     if len(labels) == 1:

@@ -17,10 +17,12 @@ from siglearn.core.parameters import (
 )
 from siglearn.core.progress import Progress, no_progress
 from siglearn.core.typing import Array, FilePath, Seed
+from siglearn.io._folders import Paths, one_file
 from siglearn.io._model_file import save
 from siglearn.io._read_table import as_names, open_table
 from siglearn.io._text_table import TextFormat
-from siglearn.tasks._clusters import choose_count, count_parameter, describe_clusters
+from siglearn.parallel._workers import Workers
+from siglearn.tasks._clusters import choose_count, cluster_sizes, count_parameter, describe_clusters
 from siglearn.tasks._columns import choose_columns
 from siglearn.tasks._components import suit_count
 from siglearn.tasks._fit_result import FitResult, describe_fit
@@ -48,7 +50,7 @@ _FEW_STEPS = 5000
 
 def fit(
     model: Any,
-    table: FilePath,
+    table: Paths,
     output: FilePath,
     *,
     target: str | None = None,
@@ -61,6 +63,8 @@ def fit(
     test_size: float = 0.2,
     split: str | None = None,
     random_state: Seed = 0,
+    n_jobs: int | None = None,
+    scheduler: Any = None,
     report: FilePath | None = None,
     progress: Progress = no_progress,
     **text_format: Any,
@@ -68,15 +72,17 @@ def fit(
     """Fit a model to all the rows of a table, and save it as a `TableModel`.
 
     A `BayesianNetwork` knows its columns, and is saved as it is. A second fit, without the test
-    rows, gives the held-out score. The table is held in memory.
+    rows, gives the held-out score. One file is held in memory. Many, or one with ``n_jobs`` or
+    ``scheduler``, are read in chunks for a model that `siglearn.parallel.fit_partitions` takes; a
+    file that cannot be used is then left out, and listed in ``failures``.
 
     Parameters
     ----------
     model : str or estimator
         A name from `models`, in any letter case; or such a model, which is cloned.
     table, output : path
-        The table, or ``"-"`` for standard input; and the model file to write. That of a network
-        may also be a ``.bif`` or ``.uai`` file.
+        A file, a folder, a pattern or a list of those, or ``"-"`` for standard input; and the model
+        file to write. That of a network may also be a ``.bif`` or ``.uai`` file.
     target : str or None
         None is the last column, if the model needs one.
     columns : sequence of str, or None
@@ -98,6 +104,8 @@ def fit(
         Which rows those are: any, or the last. None is the last for a signal.
     random_state : int, Generator, RandomState or None
         For a random split, and for a model that draws at random and has no seed of its own.
+    n_jobs, scheduler : int or None; str, distributed.Client or None
+        Share out the files among so many processes, or on this Dask cluster.
     report : path or None
         Where to write a self-contained HTML report.
     progress : callable
@@ -134,22 +142,42 @@ def fit(
     seed_model(template, model_seed(random_state, rng))
     if output == "-":
         raise InputError("A model cannot go to standard output. Pass -o MODEL.npz.")
-    check_distinct([output] if report is None else [output, report], [table])
+    wanted = None if columns is None else as_names(columns)
+    counts_clusters = isinstance(model, str) and _lacks_count(template, parameters or {})
+    if (path := one_file(table)) is None or n_jobs is not None or scheduler is not None:
+        from siglearn.tasks._fit_many import ManyFit  # one file need not load it
+
+        return ManyFit(
+            model=template,
+            target=target,
+            columns=wanted,
+            categories=as_names(categories),
+            lags=lags,
+            scale=scale,
+            drop_missing=check_flag("drop_missing", drop_missing),
+            test_size=test_size,
+            split=split,
+            seed=int(rng.integers(2**63)),
+            counts_clusters=counts_clusters,
+            form=TextFormat(**text_format),
+            workers=Workers(n_jobs, scheduler),
+            progress=progress,
+        ).run(table, output, report)
+    check_distinct([output] if report is None else [output, report], [path])
 
     with ExitStack() as outputs:
         model_file = outputs.enter_context(atomic_output(output))
         report_file = None if report is None else outputs.enter_context(atomic_output(report))
-        wanted = None if columns is None else as_names(columns)
         if is_network(template):
             from siglearn.tasks._fit_network import DEFAULTS, NetworkJob  # no other model needs it
 
             if isinstance(model, str):
                 template.set_params(**DEFAULTS | dict(parameters or {}))
-            with open_table(table, TextFormat(**text_format)) as opened:
+            with open_table(path, TextFormat(**text_format)) as opened:
                 job = NetworkJob(template, opened, wanted, as_names(categories), progress)
             job.fit(drop_missing, test_size, split, rng)
             return job.finish(output, report, model_file, report_file)
-        with open_table(table, TextFormat(**text_format)) as opened:
+        with open_table(path, TextFormat(**text_format)) as opened:
             plan, chunk = choose_columns(
                 template, opened, target, wanted, as_names(categories), lags, progress
             )
@@ -164,7 +192,7 @@ def fit(
         search = None
         if isinstance(model, str) and is_transformer(plan.model):
             notes += suit_count(plan.model, X[usable], parameters or {})
-        if isinstance(model, str) and _lacks_count(plan.model, parameters or {}):
+        if counts_clusters:
             search = choose_count(plan, X[usable], scale, notes, progress)
 
         with warnings_as_notes(notes):
@@ -180,7 +208,10 @@ def fit(
                     held_out = hold_out(blind, X, y, train, test, split)
                 except InputError as error:
                     notes.append(f"There is no held-out score. {error}")
-            clusters = describe_clusters(fitted, X[usable]) if is_clusterer(template) else []
+            clusters = []
+            if is_clusterer(template):
+                rows = fitted._standardize(X[usable], y)[0]
+                clusters = describe_clusters(fitted, cluster_sizes(fitted.model, rows))
         files = opened.source, str(output), None if report is None else str(report)
         result = describe_fit(fitted, files, scale, len(y), len(usable), held_out, clusters, notes)
         save(fitted, model_file)

@@ -10,6 +10,7 @@ import numpy as np
 from siglearn.core.errors import InputError
 from siglearn.core.messages import listing
 from siglearn.core.typing import Array
+from siglearn.tasks._batch import Failure
 from siglearn.tasks._components import describe_components
 from siglearn.tasks._models import plain
 from siglearn.tasks._runners import is_clusterer
@@ -50,6 +51,8 @@ class FitResult:
     learned : dict
         The model's other small results, such as a searched ``alpha``, on any standardised inputs.
         ``kernel`` and ``terms`` are text.
+    n_files, failures : int, list
+        How many files were used; and the ``name`` and the ``reason`` of each that was left out.
     notes : list of str
         What the user should know, a sentence or two each.
     """
@@ -78,6 +81,8 @@ class FitResult:
     clusters: list[dict[str, Any]]
     components: list[dict[str, Any]] = field(default_factory=list)
     learned: dict[str, Any]
+    n_files: int = 1
+    failures: list[Failure] = field(default_factory=list)
     notes: list[str]
 
     def _overview(self) -> dict[str, str]:
@@ -87,8 +92,10 @@ class FitResult:
         inputs += [f"{name!r} has {len(labels)} labels" for name, labels in self.categories.items()]
         if self.lags:
             inputs.append(f"the {self.lags} row(s) before" + ", target too" * bool(self.target))
+        failed = f" and {len(self.failures):,} that failed" * bool(self.failures)
+        files = f"{self.n_files:,} file(s){failed}; " * (self.n_files > 1 or bool(failed))
         lines = {
-            "Table": f"{self.table} ({self.n_rows:,} rows, {self.n_used:,} used)",
+            "Table": f"{self.table} ({files}{self.n_rows:,} rows, {self.n_used:,} used)",
             "Model": f"{self.model}({settings})",
             "Target": "none" if self.target is None else repr(self.target),
             "Inputs": "; ".join([*inputs, self._scaling()]),

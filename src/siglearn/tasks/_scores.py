@@ -27,7 +27,8 @@ ACCURACY = Metric("accuracy", "accuracy", 1)
 LOG_DENSITY = Metric("log_density", "mean log density", 1)
 POWER = Metric("output_power", "output power", -1)
 DISTANCE = Metric("distance", "RMS distance to a centre", -1, np.sqrt)
-TITLES = {metric.key: metric.title for metric in (RMSE, ACCURACY, LOG_DENSITY, POWER, DISTANCE)}
+METRICS = {metric.key: metric for metric in (RMSE, ACCURACY, LOG_DENSITY, POWER, DISTANCE)}
+TITLES = {key: metric.title for key, metric in METRICS.items()}
 
 
 def metric_for(fitted: TableModel) -> Metric | None:

@@ -12,7 +12,7 @@ from siglearn.core.progress import Progress
 from siglearn.core.tables import LARGEST
 from siglearn.core.typing import Array
 from siglearn.io._read_table import all_columns
-from siglearn.io._table import Table, fold
+from siglearn.io._table import Chunk, Table, fold
 from siglearn.io._times import CLOCK_NAMES, Times, read_times
 
 _DAY = 86_400
@@ -79,24 +79,80 @@ def typical_step(clock: Array) -> float:
     return float(steps[steps > 0][(np.sum(steps > 0) - 1) // 2]) if steps.any() else 1.0
 
 
-def read_series(
+class Choice(NamedTuple):
+    """Which columns of a table are the measurements, the time, copied, and the series' names."""
+
+    given: list[str]
+    clock: str | None
+    kept: list[str]
+    by: str | None
+    time_format: str | None
+    is_guessed: bool  # whether the clock was found, and not named
+
+    def series(self, chunk: Chunk, notes: list[str]) -> Series:
+        """Read the times of some rows, and put the rows in their order."""
+        clock = self.clock
+        times = (
+            Times(1.0 + np.arange(len(chunk)))
+            if clock is None
+            else read_times(chunk, clock, self.time_format)
+        )
+        order = np.argsort(times.values, kind="stable")
+        if (falls := np.diff(times.values) < 0).any():
+            row = chunk.rows[falls.argmax() + 1]
+            notes.append(f"The times go back, first in row {row}. The output is sorted by time.")
+        if (repeats := np.diff(times.values[order]) == 0).any():
+            if repeats.all():
+                raise InputError(f"Every row has the same {clock!r}. Choose another --time.")
+            if self.is_guessed and falls.any() and repeats.mean() > 0.5:
+                raise InputError(
+                    f"The column {clock!r} goes back and mostly repeats, so it may not be the "
+                    "time. Pass --time with its name if it is, or --time none to take the rows as "
+                    "they stand. If the table holds several series, name their column with --by."
+                )
+            row = chunk.rows[order[1:][repeats][0]]
+            notes.append(
+                f"{repeats.sum():,} row(s) repeat a time, such as row {row}. "
+                "They were taken as further measurements of that moment, unless all are copies. If "
+                "the table holds several series, name their column with --by."
+            )
+        values = {}
+        for name in self.given:
+            numbers = chunk.numbers(name)
+            if (bad := np.iscomplex(numbers) & ~np.isnan(numbers) | (abs(numbers) > LARGEST)).any():
+                raise chunk.error(
+                    int(bad.argmax()), name, f"track takes real numbers up to {LARGEST:g}."
+                )
+            values[name] = numbers.real[order]
+        cells = {
+            n: [chunk.verbatim[n][i] for i in order] for n in [*filter(None, [clock]), *self.kept]
+        }
+        return Series(clock, times, order, values, cells)
+
+
+def choose_series(
     table: Table,
     columns: Sequence[str] | None,
+    by: str | None,
     time: str | Literal[False] | None,
     time_format: str | None,
     keep: Sequence[str],
     progress: Progress,
-) -> Series:
-    """What was decided goes into the table's notes."""
+) -> tuple[Chunk, Choice]:
+    """Read a table. What was decided goes into the table's notes."""
     given = None if columns is None else list(dict.fromkeys(map(table.find, columns)))
     kept, clock = list(map(table.find, keep)), table.find(time) if time else None
     if clock in (given or ()):
         raise InputError(f"{clock!r} is the time, so it cannot be among --columns too.")
+    by = None if by is None else table.find(by)
+    if by is not None and by in [clock, *(given or ())]:
+        raise InputError(f"{by!r} names the series, so it cannot be --time or among --columns too.")
     wanted = (
         all_columns(table) if given is None or time is None else [*given, *filter(None, [clock])]
     )
+    wanted, kept = ([name for name in names if name != by] for names in (wanted, kept))
     texts = [name for name in wanted if name not in (given or ())] if time is None else [clock]
-    chunk = table.read(wanted, progress, [*kept, *filter(None, texts)])
+    chunk = table.read(wanted, progress, [*kept, *filter(None, [*texts, by])])
     if time is None:
         dated = [name for name in texts if name and chunk.columns[name].kind() == "dates"]
         found = dated or [name for name in texts if name and fold(name) in CLOCK_NAMES]
@@ -119,36 +175,4 @@ def read_series(
         raise InputError(
             f"{table.source} has no column of numbers to track. It has {listing(table.names)}."
         )
-    times = (
-        Times(1.0 + np.arange(len(chunk)))
-        if clock is None
-        else read_times(chunk, clock, time_format)
-    )
-    order = np.argsort(times.values, kind="stable")
-    if (falls := np.diff(times.values) < 0).any():
-        row = chunk.rows[falls.argmax() + 1]
-        table.notes.append(f"The times go back, first in row {row}. The output is sorted by time.")
-    if (repeats := np.diff(times.values[order]) == 0).any():
-        if repeats.all():
-            raise InputError(f"Every row has the same {clock!r}. Choose another --time.")
-        if time is None and falls.any() and repeats.mean() > 0.5:
-            raise InputError(
-                f"The column {clock!r} goes back and mostly repeats, so it may not be the time. "
-                "Pass --time with its name if it is, or --time none to take the rows as they stand."
-            )
-        row = chunk.rows[order[1:][repeats][0]]
-        table.notes.append(
-            f"{repeats.sum():,} row(s) repeat a time, such as row {row}. "
-            "They were taken as further measurements of that moment, unless all are copies. If "
-            "the table holds several series, track each apart."
-        )
-    values = {}
-    for name in given:
-        numbers = chunk.numbers(name)
-        if (bad := np.iscomplex(numbers) & ~np.isnan(numbers) | (abs(numbers) > LARGEST)).any():
-            raise chunk.error(
-                int(bad.argmax()), name, f"track takes real numbers up to {LARGEST:g}."
-            )
-        values[name] = numbers.real[order]
-    cells = {n: [chunk.verbatim[n][i] for i in order] for n in [*filter(None, [clock]), *kept]}
-    return Series(clock, times, order, values, cells)
+    return chunk, Choice(given, clock, kept, by, time_format, time is None)

@@ -10,6 +10,7 @@ from siglearn.core.typing import Array
 from siglearn.plot._figures import COLORS, curves, literal, new_figure, scatter
 from siglearn.tasks._apply_result import ApplyResult, Tally
 from siglearn.tasks._band_report import band_sections
+from siglearn.tasks._batch_report import failure_sections
 from siglearn.tasks._class_report import calibration, confusions, has_plane, regions
 from siglearn.tasks._cluster_report import cluster_sections, count_section
 from siglearn.tasks._clusters import CountSearch
@@ -72,6 +73,7 @@ def render_fit(
         sections.append(_search(fitted.model))
     drawn = "Weights", "Clusters", "Components"
     facts = {k: text for k, text in result.summary().items() if k not in drawn}
+    sections = failure_sections(result.failures) + sections
     return render_page(f"Fit of {result.model}", facts, result.notes, sections)
 
 

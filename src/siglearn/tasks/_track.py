@@ -4,25 +4,24 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, Literal
 
-import numpy as np
-
 from siglearn.core.errors import InputError
 from siglearn.core.output import atomic_output, check_distinct
 from siglearn.core.parameters import check_choice, check_flag, check_integer
 from siglearn.core.progress import Progress, no_progress
-from siglearn.core.typing import Array, FilePath
+from siglearn.core.typing import FilePath
 from siglearn.io._read_table import as_names, open_table
 from siglearn.io._text_table import TextFormat
 from siglearn.io._write_table import csv_output, write_rows
-from siglearn.tasks._follow import Followed, follow, label_regimes
-from siglearn.tasks._notes import warnings_as_notes
-from siglearn.tasks._series import Series, read_series, typical_step
-from siglearn.tasks._track_result import TrackResult, describe_track
+from siglearn.parallel._workers import Workers
+from siglearn.tasks._batch import note_if_unshared
+from siglearn.tasks._series import choose_series
+from siglearn.tasks._track_many import TrackManyResult, track_many
+from siglearn.tasks._track_result import TrackResult
+from siglearn.tasks._tracker import Tracker
 from siglearn.tasks._trend import ORDERS
 
 _MAX_FORECAST = 1_000_000
 _MAX_REGIMES = 50
-_WRITTEN_ROWS = 20_000
 
 
 def track(
@@ -30,6 +29,7 @@ def track(
     output: FilePath = "-",
     *,
     columns: Sequence[str] | None = None,
+    by: str | None = None,
     time: str | Literal[False] | None = None,
     time_format: str | None = None,
     model: Literal["auto", "level", "velocity", "trend", "acceleration"] = "auto",
@@ -39,10 +39,12 @@ def track(
     regimes: int | None = None,
     regimes_by: Literal["value", "change"] = "value",
     keep: Sequence[str] = (),
+    n_jobs: int | None = None,
+    scheduler: Any = None,
     report: FilePath | None = None,
     progress: Progress = no_progress,
     **text_format: Any,
-) -> TrackResult:
+) -> TrackResult | TrackManyResult:
     """Estimate the signal under each column's noise, with its deviation, and write it as CSV.
 
     Each column gets a model of its own, whose noise levels are fitted by maximum likelihood. The
@@ -54,6 +56,9 @@ def track(
         ``"-"`` is standard input or output.
     columns : sequence of str, or None
         None is every column of numbers but the time.
+    by : str or None
+        The column that says to which of many series a row belongs. Each is tracked by itself, and
+        one that fails is left out, and listed in ``failures``.
     time : str, False or None
         The column of numbers or dates. None looks for one, and False takes rows as evenly spaced.
     time_format : str or None
@@ -73,6 +78,8 @@ def track(
         Whether regimes differ in the measurements, or in their changes from row to row.
     keep : sequence of str
         Columns to copy to the output, as they are written.
+    n_jobs, scheduler : int or None; str, distributed.Client or None
+        Share out the series of ``by`` among so many processes, or on this Dask cluster.
     report : path or None
         Where to write a self-contained HTML report.
     progress : callable
@@ -82,7 +89,7 @@ def track(
 
     Returns
     -------
-    TrackResult
+    TrackResult, or with ``by`` TrackManyResult
 
     Examples
     --------
@@ -102,78 +109,35 @@ def track(
     if regimes is not None and check_integer("--regimes", regimes, minimum=2) > _MAX_REGIMES:
         raise InputError(f"--regimes may be at most {_MAX_REGIMES}, but is {regimes:,}.")
     check_distinct([path for path in (output, report) if path not in (None, "-")], [table])
+    workers = Workers(n_jobs, scheduler)
 
     with ExitStack() as stack:
         file = stack.enter_context(csv_output(output))
         report_file = None if report is None else stack.enter_context(atomic_output(report))
         with open_table(table, TextFormat(**text_format)) as opened:
             wanted = None if columns is None else as_names(columns)
-            series = read_series(opened, wanted, time, time_format, as_names(keep), progress)
-        stack.enter_context(warnings_as_notes(opened.notes))
-        period = None if season is None else _period(series, season, opened.notes)
-        try:
-            ahead, stamps = series.times.after(forecast, typical_step(series.clock))
-        except (OverflowError, ValueError):
-            raise InputError(f"--forecast {forecast} would pass the year 9999.") from None
-        clock, blank = np.r_[series.clock, ahead], np.full(forecast, np.nan)
-        measured, followed = {k: np.r_[y, blank] for k, y in series.values.items()}, {}
-        for i, (name, y) in enumerate(measured.items()):
-            progress("Fitting", i / len(measured))
-            followed[name] = follow(name, clock, y, models, period, causal)
-        written = _columns(series, stamps, measured, followed)
-        labels = None
-        if regimes is not None:
-            X = np.column_stack(list(measured.values()))
-            if regimes_by == "change":
-                X = np.diff(X, axis=0, prepend=np.nan)
-            labels, chances = label_regimes(X, regimes, regimes_by == "change", causal)
-            written += [("regime", labels), ("regime_probability", chances)]
-        header = [name for name, _ in written]
-        if twice := [name for name in header if header.count(name) > 1]:
-            raise InputError(f"The output would have two columns named {twice[0]!r}. Rename one.")
-        files = opened.source, str(output), None if report is None else str(report)
-        result = describe_track(
-            series, followed, files, header, period, forecast, causal, labels, opened.notes
+            chunk, choice = choose_series(
+                opened, wanted, by, time, time_format, as_names(keep), progress
+            )
+        files, notes = (
+            (opened.source, str(output), None if report is None else str(report)),
+            opened.notes,
         )
+        tracker = Tracker(models, season, forecast, causal, regimes, regimes_by, files)
+        if by is not None:
+            many, page = track_many(tracker, chunk, choice, file, notes, workers, progress)
+            if report_file is not None:
+                report_file.write_text(str(page), "utf-8")
+            return many
+        notes += note_if_unshared(n_jobs, scheduler, "the series of --by")
+        series = choice.series(chunk, notes)
+        del chunk
+        tracked = tracker(series, notes, progress)
         if report_file is not None:
             from siglearn.tasks._track_report import render_track  # Matplotlib is slow to import
 
             progress("Drawing the report", 0)
-            page = render_track(result, series, clock, measured, followed, labels)
-            report_file.write_text(page, "utf-8")
-        write_rows(file, [[name] for name in header])
-        for start in range(0, len(clock), _WRITTEN_ROWS):
-            write_rows(file, [cells[start : start + _WRITTEN_ROWS] for _, cells in written])
-    return result
-
-
-def _period(series: Series, season: str | float, notes: list[str]) -> float:
-    period, clock = series.duration(season, notes), series.clock
-    if period < 1.96 * typical_step(clock):
-        raise InputError(
-            f"--season {season} is shorter than two steps, so the rows cannot show it."
-        )
-    if period > clock[-1] - clock[0]:
-        raise InputError(
-            f"--season {season} is longer than the whole table, so it cannot be fitted."
-        )
-    return period
-
-
-def _columns(
-    series: Series, stamps: list[str], measured: dict[str, Array], followed: dict[str, Followed]
-) -> list[tuple[str, Any]]:
-    written: list[tuple[str, Any]] = [
-        (name, cells + (stamps if name == series.time else [""] * len(stamps)))
-        for name, cells in series.kept.items()
-    ]
-    for name, (_, _, curve, outliers) in followed.items():
-        written += [(name, curve.mean), (f"{name}_std", curve.std)]
-        written += [
-            (f"{name}_rate", curve.rate * series.unit[1]),
-            (f"{name}_measured", measured[name]),
-        ]
-        written.append((f"{name}_outlier", outliers.astype(int)))
-    if stamps:
-        written.append(("forecast", np.repeat([0, 1], [len(series.order), len(stamps)])))
-    return written
+            report_file.write_text(render_track(tracked), "utf-8")
+        write_rows(file, [[name] for name in tracked.result.columns])
+        tracked.write(file)
+    return tracked.result

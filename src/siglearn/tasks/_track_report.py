@@ -2,28 +2,27 @@
 
 from matplotlib.dates import ConciseDateFormatter
 
-from siglearn.core.typing import Array
 from siglearn.plot._figures import COLORS, curves, estimate, literal, new_figure
-from siglearn.tasks._follow import OUTLIER_DEVIATIONS, Followed
+from siglearn.tasks._follow import OUTLIER_DEVIATIONS
 from siglearn.tasks._report import Section, render_page
-from siglearn.tasks._series import Series
-from siglearn.tasks._track_result import TrackResult
+from siglearn.tasks._tracker import Tracked
 
 _MAX_DRAWN = 12
 
 
-def render_track(
-    result: TrackResult,
-    series: Series,
-    clock: Array,
-    measured: dict[str, Array],
-    followed: dict[str, Followed],
-    labels: Array | None,
-) -> str:
-    """Draw each column's data, estimate, band and outliers, and any regimes."""
+def render_track(tracked: Tracked) -> str:
+    """The page of one set of series."""
+    is_cut, result = len(tracked.followed) > _MAX_DRAWN, tracked.result
+    notes = result.notes + [f"The first {_MAX_DRAWN} columns are drawn."] * is_cut
+    return render_page("Track", result.summary(), notes, track_sections(tracked, _MAX_DRAWN))
+
+
+def track_sections(tracked: Tracked, n_columns: int) -> list[Section]:
+    """Draw the first columns' data, estimate, band and outliers, and any regimes."""
+    result, _, series, clock, measured, followed, labels = tracked
     x = clock if series.times.dates is None else (1000 * clock).astype("datetime64[ms]")
     xlabel, sections = literal(series.time or "Row of data"), []
-    for name, (_, _, curve, outliers) in list(followed.items())[:_MAX_DRAWN]:
+    for name, (_, _, curve, outliers) in list(followed.items())[:n_columns]:
         figure, y = new_figure(5.2), measured[name]
         ax, below = figure.subplots(2, sharex=True, height_ratios=(3, 1))
         estimate(curve.mean, curve.std, x, data=y, flagged=outliers, ax=ax, ylabel=literal(name))
@@ -54,7 +53,4 @@ def render_track(
             assert section.figure is not None
             axis = section.figure.axes[-1].xaxis
             axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))  # type: ignore[no-untyped-call]
-    notes = result.notes + [f"The first {_MAX_DRAWN} columns are drawn."] * (
-        len(followed) > _MAX_DRAWN
-    )
-    return render_page("Track", result.summary(), notes, sections)
+    return sections

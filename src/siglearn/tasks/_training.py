@@ -56,6 +56,12 @@ def seed_model(model: Any, seed: int) -> None:
 
 def encode_for(plan: TableModel, chunk: Chunk) -> tuple[Array, Array, Array]:
     """Settle how the plan's model gets labels, and give its X, y and last rows."""
+    settle_encoding(plan)
+    return plan._encode(chunk, {name: name for name in chunk.columns})
+
+
+def settle_encoding(plan: TableModel) -> None:
+    """Decide whether a label becomes a column of its own or a code, and whether one is dropped."""
     model = plan.model
     # Under a penalty, dropping a label would make the answer depend on which one is first.
     penalized = model._prefers_standard_inputs and not np.array_equal(getattr(model, "alpha", 1), 0)
@@ -67,7 +73,6 @@ def encode_for(plan: TableModel, chunk: Chunk) -> tuple[Array, Array, Array]:
         plan.coded = [name for name in used if 0 < len(plan._labels(name)) <= _MAX_CODES]
         if plan.coded:
             model.set_params(categorical_features=plan._coded_places())
-    return plan._encode(chunk, {name: name for name in chunk.columns})
 
 
 def choose_scaling(model: Any, scale: bool | None) -> bool:
@@ -111,6 +116,31 @@ def omits_gaps(model: Any) -> bool:
     return getattr(model, "nan_policy", None) == "omit"
 
 
+def first_gap(
+    plan: TableModel, chunk: Chunk, skips: bool, takes_gaps: bool
+) -> tuple[int, str] | None:
+    """The row and column of the first missing value that matters, which is refused or skipped."""
+    needed = [*([] if takes_gaps else plan.inputs), *([plan.target] if plan.target else [])]
+    firsts = {}
+    for name in needed:
+        numbers, words = chunk.columns[name]
+        if (empty := np.isnan(numbers) & (True if words is None else words == "")).any():
+            firsts[name] = int(empty.argmax())
+    if not firsts:
+        return None
+    name = min(firsts, key=firsts.__getitem__)
+    if not skips:
+        remedy = "Fill it in, or pass --drop-missing to leave out such rows."
+        raise chunk.error(firsts[name], name, f"the value is missing. {remedy}")
+    return chunk.rows[firsts[name]], name
+
+
+def whole_rows(plan: TableModel, X: Array, y: Array, takes_gaps: bool, first: int = 0) -> Array:
+    """Which rows have all that the model needs, where so many came before the ``first``."""
+    gaps = first + np.arange(len(y)) < plan.lags if takes_gaps else has_gap(X)
+    return ~(gaps | np.isnan(y) if plan.target else gaps)
+
+
 def usable_rows(
     plan: TableModel,
     chunk: Chunk,
@@ -121,22 +151,12 @@ def usable_rows(
     notes: list[str],
 ) -> Array:
     """The rows that are whole. Any other is refused or, if that was asked for, counted."""
-    needed = [*([] if takes_gaps else plan.inputs), *([plan.target] if plan.target else [])]
-    firsts = {}
-    for name in needed:
-        column = chunk.columns[name]
-        if (empty := np.isnan(column.numbers) & (column.all_words() == "")).any():
-            firsts[name] = int(empty.argmax())
-    gaps = np.arange(len(y)) < plan.lags if takes_gaps else has_gap(X)
-    usable = np.flatnonzero(~(gaps | np.isnan(y) if plan.target else gaps))
-    if firsts:
-        name = min(firsts, key=firsts.__getitem__)
-        if not skips:
-            remedy = "Fill it in, or pass --drop-missing to leave out such rows."
-            raise chunk.error(firsts[name], name, f"the value is missing. {remedy}")
+    gap = first_gap(plan, chunk, skips, takes_gaps)
+    usable = np.flatnonzero(whole_rows(plan, X, y, takes_gaps))
+    if gap:
         notes.append(
             f"{len(y) - plan.lags - len(usable):,} row(s) were left out for missing values. The "
-            f"first is in row {chunk.rows[firsts[name]]}, column {name!r}."
+            f"first is in row {gap[0]}, column {gap[1]!r}."
         )
     if not len(usable):
         lags = f" with --lags {plan.lags}" if plan.lags else ""
@@ -152,16 +172,7 @@ def train_copy(
     if scale:
         own = fitted.model.get_params()
         seen = np.where(np.isnan(X).all(axis=0), 0, X)[~np.isnan(X).all(axis=1)]
-        spread = np.nanstd(seen, axis=0)
-        mean = np.nanmean(seen, axis=0)
-        coded = fitted._coded_places()
-        mean[coded], spread[coded] = 0, 1
-        if own.get("fit_intercept", True):
-            fitted.center = mean
-        else:
-            spread = np.hypot(spread, abs(mean))
-        # A constant column has a spread of rounding errors, which must not be blown up.
-        fitted.scale = np.where(spread > 1e-14 * abs(mean), spread, np.where(mean, abs(mean), 1))
+        set_scaling(fitted, np.nanmean(seen, axis=0), np.nanstd(seen, axis=0))
         anchored = is_classifier(fitted.model) or {"fit_intercept", "constellation"} & own.keys()
         # An intercept that is learned by steps would take many of them to reach a distant mean.
         stepwise = "n_passes" in own and own["fit_intercept"] and not is_classifier(fitted.model)
@@ -173,12 +184,29 @@ def train_copy(
     return fitted, fitted._runner().train(*fitted._standardize(X, y))
 
 
+def set_scaling(plan: TableModel, mean: Array, spread: Array) -> None:
+    """Standardise the inputs, whose columns have these means and deviations."""
+    coded = plan._coded_places()
+    mean[coded], spread[coded] = 0, 1
+    if plan.model.get_params().get("fit_intercept", True):
+        plan.center = mean
+    else:
+        spread = np.hypot(spread, abs(mean))
+    # A constant column has a spread of rounding errors, which must not be blown up.
+    plan.scale = np.where(spread > 1e-14 * abs(mean), spread, np.where(mean, abs(mean), 1))
+
+
+def check_splittable(n_rows: int) -> None:
+    """Refuse to hold out some of very few rows."""
+    if n_rows < _FEWEST_TO_SPLIT:
+        raise InputError(f"That takes {_FEWEST_TO_SPLIT} rows, and there are {n_rows}.")
+
+
 def split_rows(
     usable: Array, test_size: float, split: str, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """The rows to train on, and those to test on."""
-    if len(usable) < _FEWEST_TO_SPLIT:
-        raise InputError(f"That takes {_FEWEST_TO_SPLIT} rows, and there are {len(usable)}.")
+    check_splittable(len(usable))
     n_test = int(np.clip(round(test_size * len(usable)), 1, len(usable) - 1))
     order = usable if split == "time" else rng.permutation(usable)
     train, test = np.sort(order[:-n_test]), np.sort(order[-n_test:])

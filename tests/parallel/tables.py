@@ -1,36 +1,16 @@
-"""Clusters of real worker processes on loopback, and tables in awkward partitions."""
-
-import contextlib
-import logging
-import warnings
+"""Tables in awkward partitions, and comparing two fits."""
 
 import dask.array as da
 import numpy as np
-from distributed import Client, LocalCluster
+
+CENTERS = np.array([[0, 0, 0], [5, 1, -1], [1, 6, 2.0]])
 
 
-@contextlib.contextmanager
-def local_cluster(n_workers=2, **options):
-    """A client that is not the current one until a test makes it so."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Port 8787")
-        cluster = LocalCluster(
-            n_workers=n_workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            silence_logs=logging.CRITICAL,
-            **options,
-        )
-    with cluster, Client(cluster, set_as_default=False) as client:
-        yield client
-
-
-@contextlib.contextmanager
-def connected(client):
-    """Connect as a user does, which makes the cluster the current one."""
-    with Client(client.scheduler.address) as own:
-        yield own
+def blobs(n=900, spread=1.0, seed=0):
+    """Sorted by cluster, so that no partition has them all."""
+    rng = np.random.default_rng(seed)
+    labels = np.sort(rng.choice(3, n, p=[0.5, 0.3, 0.2]))
+    return CENTERS[labels] + spread * rng.standard_normal((n, 3)), labels
 
 
 def cut(array, sizes=None):
