@@ -14,9 +14,11 @@ import pandas as pd
 
 import siglearn
 from siglearn import tasks
+from siglearn.adaptive import NLMS
 from siglearn.core.sequence import SequenceModel
 from siglearn.core.stream import Stream
 from siglearn.io._model_file import FORMAT_VERSION
+from siglearn.parallel import PerChannel
 from tests.contracts.specimens import (
     MODELS,
     answer,
@@ -42,6 +44,8 @@ def signals(start, stop):
 
 def continuation(model):
     """What a saved model goes on to give: its stream's next samples, or its answers to new rows."""
+    if isinstance(model, PerChannel):
+        return model.process(*(np.outer(x, [1, -2]) for x in signals(301, 401)))[0]
     if isinstance(model, Stream):
         return model.process(*chunk_for(model, *signals(301, 401)))[0]
     if isinstance(model, SequenceModel):
@@ -63,7 +67,9 @@ def add(model, options):
     path = FOLDER / f"version-{FORMAT_VERSION}" / f"{'-'.join(words)}.npz"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(model, Stream):
+        if isinstance(model, PerChannel):
+            model.process(*(np.outer(x, [1, -2]) for x in signals(0, 301)))
+        elif isinstance(model, Stream):
             model.process(*chunk_for(model, *signals(0, 301)))
         else:
             use(model)
@@ -92,5 +98,6 @@ if __name__ == "__main__":
     for cls in MODELS.values():
         for options, model in variants(cls):
             add(model, options)
+    add(PerChannel(NLMS(4)), {})
     add_table_model("labels-and-lags", "LeastSquares", lags=2)
     add_table_model("scaled-stream", "NLMS", lags=1)

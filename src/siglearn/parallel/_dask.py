@@ -8,10 +8,12 @@ from uuid import uuid4
 
 import dask
 import dask.array
+import numpy as np
 from dask.sizeof import sizeof
 from distributed import Client
 from distributed.system import MEMORY_LIMIT
 
+from siglearn.core.typing import Array
 from siglearn.parallel._partitions import Partitions, Work
 
 _FAN_IN = 16
@@ -71,7 +73,18 @@ def task(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _weighed(work: Work, part: Any) -> tuple[int, Any]:
+    _pin = _room_on_the_heap()
     return sizeof(part), work(part)
+
+
+def _room_on_the_heap() -> Array:
+    """While the result lives, the heap has 16 MiB free below it.
+
+    Dask tells glibc to hand freed memory back at once. Each block of rows would then get its
+    working arrays as fresh pages from the kernel, which makes a pass about half as slow again.
+    """
+    pieces = [np.empty(2**16, np.uint8) for _ in range(256)]
+    return max(pieces, key=lambda piece: piece.ctypes.data)
 
 
 def _joined(merge: Callable[[Any, Any], Any], *results: tuple[int, Any]) -> tuple[int, Any]:
