@@ -70,16 +70,19 @@ def traffic() -> Iterator[Row]:
 
     from benchmarks.cluster import local_cluster
 
-    def moved(model: Any, X: Any, y: Any) -> int:
-        before = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+    def meters() -> Array:
+        return np.array([psutil.net_io_counters(pernic=True)["lo"].bytes_sent, time.perf_counter()])
+
+    def moved(model: Any, X: Any, y: Any) -> Array:
+        before = meters()
         fit_partitions(model, X, y)
-        return psutil.net_io_counters(pernic=True)["lo"].bytes_sent - before
+        return meters() - before
 
     fixed = {"tol": 0, "random_state": 0}
     cases = [
         (GaussianMixture(8, **fixed), 5_000_000, 16),
         (GaussianMixture(8, **fixed), 500_000, 16),
-        (GaussianMixture(8, **fixed), 500_000, 200),
+        (GaussianMixture(8, **fixed), 40_000, 400),
         (KMeans(8, init=_CENTERS[:, ::-1] / 9 + _CENTERS[0], **fixed), 500_000, 16),
         (GaussianHMM(means=_CENTERS, **fixed), 500_000, 16),
         (LogisticRegression(tol=0), 500_000, 16),
@@ -90,10 +93,10 @@ def traffic() -> Iterator[Row]:
             y = np.sin(9 * X[:, 0]) + X[:, 1] > 0 if hasattr(model, "C") else None
             _, few, many = (moved(model.set_params(max_iter=k), X, y) for k in (1, 3, 13))
             work = f"{type(model).__name__}, {n:,} × 8 in {count} partitions"
-            size = (many - few) / 10
+            size, seconds = (many - few) / 10
             yield Row(
                 work,
-                f"{size / 1e3:,.0f} kB a step",
+                f"{size / 1e3:,.0f} kB and {seconds:.2f} s a step",
                 result=f"{size / count / 1e3:.1f} kB a partition",
             )
 

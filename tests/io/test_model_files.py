@@ -28,7 +28,7 @@ def test_a_file_from_an_earlier_release_resumes_as_it_did_then(path):
 
 
 def test_every_public_model_has_a_saved_file():
-    assert {path.stem.split("-")[0] for path in SAVED} >= MODELS.keys()
+    assert {path.stem.split("-")[0] for path in SAVED} >= {*MODELS, "PerChannel"}
 
 
 def saved(edit=lambda manifest, arrays: None, model=None):

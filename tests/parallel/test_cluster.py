@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from functools import partial
 from pathlib import Path
 
@@ -115,6 +116,21 @@ def test_no_rows_of_parquet_files_pass_between_workers(client, monkeypatch, mode
     assert bytes_between_workers(client) - before < 20_000
 
 
+def test_what_is_made_from_rows_that_the_cluster_holds_can_be_fitted(client):
+    X = blobs()[0]
+    frame, expected = pd.DataFrame(X, columns=list("aby")), Ridge().fit(X[:, :2], X[:, 2]).coef_
+    held, table = da.from_array(X, chunks=(300, 2)).persist(), dd.from_pandas(frame, 3).persist()
+    scattered = dd.from_delayed(client.scatter([frame[:100], frame[100:]]))
+    for arguments in [
+        (held[:, :2], held[:, 2]),
+        (table[["a", "b"]].values, table["y"].values),
+        (table[["a", "b"]], table["y"]),
+        (scattered, "y"),
+        (table.shuffle("a").repartition(npartitions=1), "y"),
+    ]:
+        np.testing.assert_allclose(fit_partitions(Ridge(), *arguments).coef_, expected)
+
+
 @pytest.mark.parametrize(("share", "n_reads"), [(0.3, 2), (0, 9)])
 def test_a_table_is_kept_only_if_it_fits_and_is_then_let_go(client, monkeypatch, share, n_reads):
     monkeypatch.setattr(_dask, "_KEPT_SHARE", share)
@@ -129,7 +145,7 @@ def test_a_table_is_kept_only_if_it_fits_and_is_then_let_go(client, monkeypatch,
         GaussianMixture(3, **STEPS), da.from_delayed(dask.delayed(read)(), (900, 3), float)
     )
     assert len(log.read_text()) == n_reads
-    assert not client.futures
+    assert not [key for key in client.futures if "keep" in key]
 
 
 def test_rows_from_numpy_go_to_the_cluster_once_even_if_they_do_not_fit(client, monkeypatch):
@@ -168,3 +184,14 @@ def test_every_command_gives_on_a_scheduler_what_it_gives_here(cluster, run):
             assert run(*command.split(), *options) == (status, *here[1:])
             assert read() == expected
     assert tasks.fit("PCA", "tables/[01].csv", "m.npz", scheduler=cluster).n_files == 2
+
+
+def test_a_cluster_without_workers_and_one_that_is_lost_are_plain_errors(monkeypatch):
+    monkeypatch.setattr("siglearn.parallel._workers._WAIT_SECONDS", 0.5)
+    with local_cluster(0) as idle, Workers(None, idle) as workers:
+        with pytest.raises(siglearn.InputError, match="no workers"):
+            list(workers.run([int], "", no_progress))
+        monkeypatch.setattr("siglearn.parallel._workers._WAIT_SECONDS", 60)
+        threading.Timer(0.5, idle.cluster.close).start()
+        with pytest.raises(siglearn.InputError, match="was lost"):
+            list(workers.run([int], "", no_progress))

@@ -381,7 +381,7 @@ def frame():
 @pytest.mark.parametrize("given_as", ["name", "series", "array", "dask array", "pandas"])
 def test_parquet_files_keep_their_names_and_line_up_with_any_kind_of_target(frame, given_as):
     for i, rows in enumerate(np.split(np.arange(600), [5, 5, 200, 260, 500])):
-        frame.iloc[rows].to_parquet(f"part{i}.parquet", index=False)
+        frame.iloc[rows].to_parquet(f"part{i}.parquet", index=given_as == "pandas")
     table = dd.read_parquet("part*.parquet")
     X, y, w = {
         "name": (table, "y", "w"),
@@ -415,6 +415,44 @@ def test_rows_that_may_not_match_their_targets_are_refused(frame):
     ]:
         with pytest.raises(siglearn.InputError, match=message):
             fit_partitions(Ridge(), table[["a", "b"]], y)
+
+
+@pytest.mark.parametrize("how", ["set_index", "merge", "shuffle"])
+def test_rows_stay_with_their_targets_through_a_shuffle_on_threads(frame, how):
+    table = dd.from_pandas(frame.assign(g=np.arange(600) % 20), npartitions=8)
+    shuffled = {
+        "set_index": lambda: table.set_index("g"),
+        "merge": lambda: table.merge(dd.from_dict({"g": range(20)}, 8), on="g"),
+        "shuffle": lambda: table.shuffle("g").reset_index(drop=True),
+    }[how]
+    expected = Ridge().fit(frame[list("abcd")], frame["y"], frame["w"])
+    with dask.config.set(scheduler="threads", num_workers=4):
+        X = (table := shuffled())[list("abcd")]
+        assert_same_fit(fit_partitions(Ridge(), X, table["y"], sample_weight=table["w"]), expected)
+        with pytest.raises(siglearn.InputError, match="separate shuffles"):
+            fit_partitions(Ridge(), X.values, table["y"].values)
+
+
+def test_targets_from_pandas_keep_their_index_which_dask_may_have_sorted_x_by(frame):
+    mixed = frame.sample(frac=1, random_state=0)
+    with pytest.raises(siglearn.InputError, match="different indexes"):
+        fit_partitions(Ridge(), dd.from_pandas(mixed[["a"]], npartitions=3), mixed["y"])
+
+
+def test_any_labels_may_name_the_targets_and_a_series_is_one_signal(frame):
+    table, rows = dd.from_pandas(frame, npartitions=3), frame.to_numpy()
+    found = fit_partitions(Ridge(), table, ["y", "w"])
+    assert_same_fit(found, Ridge().fit(frame[list("abcd")], rows[:, 4:]))
+    found = fit_partitions(Ridge(), dd.from_array(rows[:, :5], chunksize=200), 4)
+    assert_same_fit(found, Ridge().fit(rows[:, :4], rows[:, 4]))
+    found = fit_partitions(GaussianHMM(1), table["a"])
+    assert found.means_.item() == pytest.approx(frame["a"].mean())
+
+
+def test_total_least_squares_without_one_answer_is_refused_as_in_fit():
+    X, y = regression()
+    with pytest.raises(siglearn.InputError, match="unique"):
+        fit_partitions(TotalLeastSquares(), cut(np.c_[X, np.ones(600)]), y)
 
 
 def every_model():

@@ -99,6 +99,10 @@ def test_a_diverging_channel_is_named_and_no_channel_moves():
     with pytest.raises(siglearn.DivergenceError, match=r"^Channel 1 \('middle'\): .*diverged"):
         bank.process(u * [1, 1e3, 1e3], d)
     assert_same(bank.process(u, d), twin.process(u, d))
+    other = PerChannel(NLMS(2))
+    other.process(pd.DataFrame(u, columns=list("abc")), pd.DataFrame(d, columns=names))
+    with pytest.raises(siglearn.InputError, match="same order"):
+        other.process(u, pd.DataFrame(d, columns=names[::-1]))
     with pytest.raises(siglearn.InputError, match="same order"):
         bank.process(u, pd.DataFrame(d, columns=names[::-1]))
 
@@ -171,6 +175,18 @@ def test_each_channel_can_learn_its_own_hmm_which_reset_and_a_file_keep():
     with pytest.raises(siglearn.InputError, match=r"^Channel 1: X is all NaN"):
         bank.fit(y * [1, np.nan, 1])
     assert bank.process(y).probs.shape == (120, 3, 2)
+
+
+def test_a_model_that_was_fitted_anew_is_not_passed_over_in_silence():
+    model = ready(GaussianHMM(2, random_state=0))
+    (y,), bank = signals_for(model), PerChannel(model)
+    bank.process(y)
+    model.means = [[0], [9]]
+    assert bank.process(y).probs[..., 1].mean() < 0.01
+    model.fit(y[:, 1] + 9)
+    with pytest.raises(siglearn.InputError, match="has learned changed"):
+        bank.process(y)
+    np.testing.assert_array_equal(bank.reset().process(y).probs[:, 0], model.filter(y[:, 0]).probs)
 
 
 def test_it_offers_only_what_its_model_does():

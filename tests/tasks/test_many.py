@@ -2,10 +2,12 @@
 
 import errno
 import json
+import os
 import socket
 import tracemalloc
 from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,7 +28,6 @@ from tests.tasks.tables import groups, survey, system, write
 HEADER = "depth,slope,site,level\n"
 BAD = {
     "empty.csv": ("", "no rows"),
-    "header.csv": (HEADER, "no rows"),
     "word.csv": (HEADER + "1,2,west,3\n1,oops,west,3\n", "row 3, column 'slope'"),
     "huge.csv": (HEADER + "1,inf,east,3\n", "not finite"),
     "other.csv": ("p,q\n1,2\n", "no column 'depth'"),
@@ -157,6 +158,74 @@ def test_bad_files_are_listed_and_have_no_bearing_on_the_model(run):
     assert found | {"failures": []} == clean
 
 
+@pytest.mark.parametrize(
+    ("extra", "bad", "lags"),
+    [
+        (np.arange(200), "5,1,2,3\n9,1,2,oops\n2,1,1,1\n", 0),
+        (np.arange(200) / 7, "oops,1,2,3\n4,1,2,3\n2,1,1,1\n", 1),
+        (np.nan, "7,1,2,\n", 0),
+        ("kW", "kW,1,2,3\nerror,1,2,\n", 0),
+        (np.sin(np.arange(200)), "2024-01-02,1,2,3\n" * 500, 0),
+    ],
+    ids=["counter", "clock", "empty", "constant", "dates"],
+)
+def test_a_bad_file_has_no_say_in_which_columns_are_used(extra, bad, lags):
+    frame = survey().drop(columns="site")
+    frame.insert(0, "id", extra)
+    clean = tasks.fit("Ridge", scatter(frame, (50, 50, 50)), "m.npz", lags=lags)
+    Path("data/bad.csv").write_text("id,depth,slope,level\n" + bad)
+    found = tasks.fit("Ridge", "data", "m.npz", lags=lags)
+    assert [failure.name for failure in found.failures] == ["bad.csv"]
+    assert (found.coefficients, found.notes) == (clean.coefficients, clean.notes)
+
+
+def test_the_header_is_that_of_most_files_among_those_that_have_the_named_columns():
+    Path("data").mkdir()
+    frame = survey(30)
+    for i in range(3):
+        write(frame.iloc[:, np.r_[np.roll([0, 1, 2], i), 3]], f"data/b{i}.csv")
+    for i in range(2):
+        write(frame[["depth", "level"]], f"data/a{i}.csv")
+    assert tasks.fit("Ridge", "data", "m.npz").inputs == ["depth", "slope", "site"]
+    for i in range(9):
+        Path(f"data/a{i}.csv").write_text("Internal Server Error\nTry again\n")
+    assert tasks.fit("Ridge", "data", "m.npz", target="level").n_files == 3
+
+
+def test_a_file_without_names_must_be_as_wide_as_the_others():
+    Path("data").mkdir()
+    for i in range(3):
+        system(seed=i).to_csv(f"data/{i}.csv", header=False, index=not i)
+    for found in (tasks.fit("Ridge", "data", "m.npz"), tasks.apply("m.npz", "data", "out.csv")):
+        assert list(map(str, found.failures)) == [
+            "0.csv: It has 3 column(s) without names, and most have 2."
+        ]
+
+
+def test_a_column_that_rises_only_at_first_is_no_clock(small_chunks):
+    frame = system().assign(u=-abs(np.arange(600.0) - 500))
+    assert tasks.fit("Ridge", write(frame), "m.npz", lags=1, n_jobs=1).inputs == ["u"]
+
+
+def test_what_dask_writes_is_read_without_its_index_or_its_empty_parts():
+    frame = survey().assign(id=np.arange(200).reshape(4, 50).T.ravel()).iloc[:, [4, 0, 1, 2, 3]]
+    table = dd.from_pandas(frame, npartitions=4)
+    table.map_partitions(lambda part: part[part.index >= 50]).to_parquet("data/day=1")
+    found = tasks.fit("Ridge", "data", "m.npz")
+    assert (found.target, found.inputs) == ("level", ["depth", "slope", "site"])
+    assert (found.n_rows, found.failures) == (150, [])
+    assert "not read as columns: 'day'" in found.notes[0]
+    assert "part.0.parquet: There are no rows" in found.notes[1]
+
+
+def test_a_loop_of_links_fails_alone_and_any_name_can_be_written():
+    tasks.fit("Ridge", scatter(survey()), "m.npz")
+    Path("data/loop.csv").symlink_to("loop.csv")
+    Path("data/part9.csv").rename(os.fsdecode(b"data/caf\xe9.csv"))
+    found = tasks.apply("m.npz", "data", "out.csv", report="r.html")
+    assert (found.n_rows, [failure.name for failure in found.failures]) == (200, ["loop.csv"])
+
+
 def test_a_file_with_a_gap_fails_unless_such_rows_are_dropped():
     frame = survey()
     frame.loc[50, "slope"] = np.nan
@@ -207,11 +276,14 @@ def test_one_complex_file_makes_the_table_complex():
 
 def test_patterns_and_lists_take_each_file_once_in_natural_order(run):
     tasks.fit("Ridge", scatter(survey()), "m.npz")
+    scatter(survey(), folder="data/_temporary")
     names = ["part8.parquet", "part9.csv", "part10.parquet", "part11.csv"]
     for given, expected in [
         (["data"], names),
         (["data/*.csv"], names[1::2]),
-        (["**/part1*"], names[2:]),
+        (["**/part1*"], [f"data/{name}" for name in names[2:]]),
+        (["data/*"], names),
+        (["data/**/*.csv"], names[1::2]),
         (["data/part11.csv", "data/part9.csv", "data/*.csv"], names[1::2]),
     ]:
         _, out, _ = run("apply", "m.npz", *given, "-o", "out.csv", "--json")
@@ -312,6 +384,7 @@ def test_each_series_is_tracked_as_it_would_be_alone():
     written = pd.read_csv("out.csv", dtype=str)
     assert (list(found.results), found.failures) == (["01", "1", "-x"], [])
     assert "taken as different series" in found.notes[0]
+    assert "01: The dates could be read in two ways" in found.notes[1]
     for name, cell in zip(found.results, ["01", "1", "'-x"], strict=True):
         own = write(frame[frame["sensor"] == name].drop(columns="sensor"))
         tasks.track(own, "one.csv", time_format="%d/%m/%Y", **options)
@@ -319,8 +392,15 @@ def test_each_series_is_tracked_as_it_would_be_alone():
         pd.testing.assert_frame_equal(rows, pd.read_csv("one.csv", dtype=str))
 
 
+def test_a_column_that_most_series_lack_is_not_tracked():
+    frame = sensors().assign(remark=np.nan)
+    frame.iloc[0, -1] = 3
+    found = tasks.track(write(frame), "out.csv", by="sensor", model="level")
+    assert (len(found.results), "remark" in found.columns) == (3, False)
+
+
 def test_track_goes_on_past_bad_series(run):
-    bad = "20/03/2024,short,1\n21/03/2024,,1\n22/03/2024,word,oops\n"
+    bad = "20/03/2024,short,1\n21/03/2024,,1\n22/03/2024,word,oops\nlater,date,1\n"
     Path("t.csv").write_text(sensors().to_csv(index=False) + bad)
     status, out, err = run(
         "track", "t.csv", "--by", "sensor", "--model", "level", "--report", "r.html"
@@ -393,6 +473,8 @@ def test_workers_that_have_nothing_to_share_are_noted(run):
         ("fit Ridge data -o new.npz --set alpha=-1", "alpha must be"),
         ("fit Ridge data -o data/part9.csv", "would replace"),
         ("fit Ridge data -o nowhere/new.npz", "Cannot write"),
+        ("cancel far mic -o -", "need a folder"),
+        ("cancel far gone -o clean", "not there"),
         ("apply m.npz data -o data", "would replace"),
         ("apply m.npz data -o out.csv --keep height", "None of the files could be used"),
         ("apply m.npz data -o out.csv --update --jobs 2", "in turn"),

@@ -22,7 +22,10 @@ def check_distinct(outputs: Iterable[FilePath], inputs: Iterable[FilePath]) -> N
 
 def _identities(path: Path) -> list[object]:
     """Its true name and, if it exists, what all its links share."""
-    return [path.resolve(), *([(path.stat().st_dev, path.stat().st_ino)] if path.exists() else [])]
+    return [
+        os.path.realpath(path),
+        *([(path.stat().st_dev, path.stat().st_ino)] if path.exists() else []),
+    ]
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from siglearn.io._table import CHUNK_CELLS, Chunk, Table
 Layout: TypeAlias = Sequence[tuple[str, bool]]
 """The columns of a copy of a table: each one's name, and whether it holds new numbers."""
 
+_INDEXES = ("__index_level_", "__null_dask_index__")
 _NUMERIC = ("INT", "INTEGER", "FLOAT", "DOUBLE", "DECIMAL", "BOOLEAN")
 
 
@@ -29,7 +30,7 @@ class ParquetTable(Table):
         query = "describe from read_parquet($path, hive_partitioning = false)"
         described = self._fetch(query)
         self.names = [name.strip() for name in described["column_name"]]
-        self.unnamed = [name for name in self.names if name.startswith("__index_level_")]
+        self.unnamed = [name for name in self.names if name.startswith(_INDEXES)]
         self._stored_names = list(described["column_name"])
         self._types = [re.sub(r"\(.*\)", "", kind) for kind in described["column_type"]]
 

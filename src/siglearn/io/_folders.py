@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Container, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -14,6 +15,8 @@ from siglearn.core.typing import FilePath
 Paths: TypeAlias = FilePath | Sequence[FilePath]
 
 TABLES = (".csv", ".tsv", ".parquet", ".pq", ".npy")
+
+_WILD = re.compile(r"[*?[]")
 
 
 class Files(NamedTuple):
@@ -39,28 +42,45 @@ def find_files(given: Paths, suffixes: Sequence[str], notes: list[str]) -> Files
     asked = [given] if isinstance(given, str | os.PathLike) else list(given)
     if not asked or "-" in asked:
         raise InputError("Name at least one file or folder. A pipe cannot be one among several.")
-    found: list[Path] = []
-    roots, others = list[Path](), list[str]()
+    found, roots, others = list[Path](), list[Path](), list[str]()
     for item in asked:
-        is_pattern, before = _is_pattern(item), len(found)
-        matches = glob.glob(os.fspath(item), recursive=True) if is_pattern else [item]  # noqa: PTH207
-        for path in (Path(os.path.abspath(match)) for match in matches):  # noqa: PTH100
-            if path.is_dir():
-                found += _below(path, suffixes, others)
-            elif not (is_pattern and path.name.startswith("_")):
-                found.append(path)
-            roots.append(path if path.is_dir() else path.parent)
-        if len(found) == before:
-            kinds = f" that end in {listing(suffixes, 5)}" * (not is_pattern)
-            raise InputError(f"{item} {'matches' if is_pattern else 'has'} no files{kinds}.")
+        root, paths = _expanded(item, suffixes, others)
+        found, roots = found + paths, [*roots, root]
     root = Path(os.path.commonpath(roots))
-    distinct = {path.resolve(): path for path in sorted(found, key=_natural)[::-1]}
-    if others := [as_given(name) for name in sorted(set(others)) if Path(name) not in found]:
+    distinct = {os.path.realpath(path): path for path in sorted(found, key=_natural, reverse=True)}
+    if others := sorted(map(as_given, set(others) - set(map(str, found)))):
         notes.append(
             f"These are not of a kind that is read, and were left out: {listing(others, 3)}."
         )
-    source = str(asked[0]) + f" and {len(asked) - 1:,} more" * (len(asked) > 1)
-    return Files(source, {p.relative_to(root).as_posix(): p for p in reversed(distinct.values())})
+    # A name is shown and written, so bytes in it that are no text become escapes.
+    named = {
+        os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace"): path
+        for path in reversed(distinct.values())
+    }
+    keys = {part for name in named for part in re.findall(r"([^/=]+)=[^/]*/", name)}
+    if keys and suffixes == TABLES:
+        notes.append(f"Names of folders are not read as columns: {listing(sorted(keys), 3)}.")
+    return Files(str(asked[0]) + f" and {len(asked) - 1:,} more" * (len(asked) > 1), named)
+
+
+def _expanded(
+    item: FilePath, suffixes: Sequence[str], others: list[str]
+) -> tuple[Path, list[Path]]:
+    """The folder that an item starts from, and its files."""
+    whole = Path(os.path.abspath(item))  # noqa: PTH100 - a link keeps the name that it was given
+    root, matches = whole if whole.is_dir() else whole.parent, [whole]
+    if is_pattern := _is_pattern(item):
+        fixed = list(takewhile(lambda part: not _WILD.search(part), Path(item).parts))
+        root, rest = Path(os.path.abspath(Path(*fixed))), Path(*Path(item).parts[len(fixed) :])  # noqa: PTH100
+        names = glob.glob(str(rest), root_dir=root, recursive=True)  # noqa: PTH207
+        matches = [root / n for n in names if "/_" in f"/{rest}" or "/_" not in f"/{n}"]
+    found = [p for m in matches for p in (_below(m, suffixes, others) if m.is_dir() else [m])]
+    if not found and is_pattern:
+        raise InputError(f"{item} matches no files.")
+    if not found:
+        hint = f" To read its other files, pass '{Path(item, '*')}'." * bool(others)
+        raise InputError(f"{item} has no files that end in {listing(suffixes, 5)}.{hint}")
+    return root, found
 
 
 def as_given(text: str) -> str:
@@ -70,7 +90,7 @@ def as_given(text: str) -> str:
 
 
 def _is_pattern(path: FilePath) -> bool:
-    return bool(re.search(r"[*?[]", os.fspath(path))) and not Path(path).exists()
+    return bool(_WILD.search(os.fspath(path))) and not Path(path).exists()
 
 
 def _below(folder: Path, suffixes: Container[str], others: list[str]) -> list[Path]:

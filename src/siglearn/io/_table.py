@@ -18,6 +18,10 @@ from siglearn.io._cells import Column, is_plain_number
 CHUNK_CELLS = 2**18
 
 
+class NoRowsError(InputError):
+    """A table has a header and nothing else."""
+
+
 class CellError(InputError):
     """A cell cannot be used. The rows of its chunk before ``index`` may still be good."""
 
@@ -146,7 +150,7 @@ class Table(ABC):
             empty = False
             yield chunk
         if empty:
-            raise InputError(f"{self.source} has no rows of data.")
+            raise NoRowsError(f"{self.source} has no rows of data.")
 
     def read(
         self, names: Sequence[str], progress: Progress = no_progress, verbatim: Sequence[str] = ()

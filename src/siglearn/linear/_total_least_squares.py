@@ -75,18 +75,24 @@ class TotalLeastSquares(SummaryRegressor):
     def _ratio(self) -> float:
         return check_number("noise_ratio", self.noise_ratio, "(0, inf)")
 
-    def _solve(self, problem: Problem, data: Data | None) -> tuple[Estimate, dict[str, Any]]:
-        scale, p, n = np.sqrt(self._ratio()), problem.A.shape[1], problem.summary.n_rows
-        too_few = n <= p + problem.centered
-        if too_few and data is not None:
+    def _check_unique(self, problem: Problem) -> None:
+        """Refuse rows that leave the answer open, if they are all that there will be."""
+        p, n = problem.A.shape[1], problem.summary.n_rows
+        if n <= p + problem.centered:
             raise InputError(
                 f"Total least squares needs more than {p + problem.centered} rows for {p} "
                 f"column(s), but has n_samples={n}."
             )
+        if _nearest_plane(problem, np.sqrt(self._ratio())) is None:
+            raise InputError(_NOT_UNIQUE)
+
+    def _solve(self, problem: Problem, data: Data | None) -> tuple[Estimate, dict[str, Any]]:
+        scale, p, n = np.sqrt(self._ratio()), problem.A.shape[1], problem.summary.n_rows
+        too_few = n <= p + problem.centered
+        if data is not None:
+            self._check_unique(problem)
         x = None if too_few else _nearest_plane(problem, scale)
         if x is None:
-            if data is not None:
-                raise InputError(_NOT_UNIQUE)
             # Refusing a chunk would lose its rows, and later ones may well settle the answer.
             if not too_few:
                 warnings.warn(f"{_NOT_UNIQUE} {_MEANWHILE}", RankWarning, stacklevel=5)

@@ -1,6 +1,7 @@
 """Taking signals apart by channel, and putting the results together again."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -18,18 +19,18 @@ _SPLIT_AT = {"adapt": 2, "training": 2, "controls": 3}  # the dimensions of one 
 
 
 class Channels:
-    """The arguments of one call. A stream that has begun has a ``count``, and maybe ``names``."""
+    """The arguments of one call. A running stream has a ``count``, and its signals' ``names``."""
 
     def __init__(
         self,
         signals: Sequence[ArrayLike],
         options: Mapping[str, Any],
         count: int,
-        names: Array | None,
+        names: Sequence[Array | None],
     ) -> None:
         self._signals = [None if x is None else as_floats("A signal", x) for x in signals]
         shapes = [x.shape for x in self._signals if x is not None]
-        self._options, self.names = dict(options), names
+        self._options, self.names = dict(options), list(map(column_names, signals))
         self._split = [n for n, ndim in _SPLIT_AT.items() if np.ndim(options.get(n, 0)) == ndim]
         self._options |= {name: np.asarray(options[name]) for name in self._split}
         widths = {shape[1] for shape in shapes if len(shape) > 1}
@@ -49,18 +50,15 @@ class Channels:
         for name in self._split:
             if (shape := self._options[name].shape)[1] != self.count:
                 raise InputError(f"{name} has shape {shape}, for {self.count} channel(s).")
-        for given in map(column_names, signals):
-            self._check_names(given)
-
-    def _check_names(self, given: Array | None) -> None:
-        """Two signals may name a channel differently, but the same names must keep their order."""
-        if self.names is None:
-            self.names = given
-        elif given is not None and set(given) & set(self.names) and (given != self.names).any():
-            raise InputError(
-                f"A signal has the channels {listing(list(given))}, where "
-                f"{listing(list(self.names))} came first. They must be in the same order."
-            )
+        known = [own for own in (*names, *self.names) if own is not None]
+        self._first = known[0] if known else None
+        # Two signals may name a channel differently, but the same names must keep their order.
+        for first, given in itertools.combinations(known, 2):
+            if set(given) & set(first) and not np.array_equal(given, first):
+                raise InputError(
+                    f"A signal has the channels {listing(list(given))}, where "
+                    f"{listing(list(first))} came first. They must be in the same order."
+                )
 
     def signals(self, k: int) -> list[Array | None]:
         """The signals of one channel."""
@@ -73,7 +71,7 @@ class Channels:
     @contextmanager
     def blamed(self, k: int) -> Iterator[None]:
         """Name a channel in any error."""
-        channel = f"Channel {k}" + ("" if self.names is None else f" ({self.names[k]!r})")
+        channel = f"Channel {k}" + ("" if self._first is None else f" ({self._first[k]!r})")
         try:
             yield
         except InputError as error:

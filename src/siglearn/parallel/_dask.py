@@ -10,7 +10,7 @@ import dask
 import dask.array
 import numpy as np
 from dask.sizeof import sizeof
-from distributed import Client
+from distributed import Client, futures_of
 from distributed.system import MEMORY_LIMIT
 
 from siglearn.core.typing import Array
@@ -27,19 +27,28 @@ class DaskPartitions(Partitions):
     steps and the summary as one task, so that rows have no occasion to change workers.
     """
 
-    def __init__(self, pieces: list[Sequence[Any]], steps: list[list[Work]], header: Any) -> None:
+    def __init__(
+        self, pieces: list[Sequence[Any]], steps: list[list[Work]], header: Any, kept: list[Any]
+    ) -> None:
+        self._kept = kept
         self._pieces, self._steps, self.count, self.header = pieces, steps, len(pieces), header
         self._n_bytes: int | None = None
         self._is_settled = False
 
     def map(self, prepare: Work) -> "DaskPartitions":
         steps = [[*own, self._guarded(i, prepare)] for i, own in enumerate(self._steps)]
-        return DaskPartitions(self._pieces, steps, self.header)
+        return DaskPartitions(self._pieces, steps, self.header, self._kept)
 
     def keep(self) -> None:
         """Hold the partitions on the workers. Dask can still make one again if it is lost."""
         self._pieces = [[part] for part in dask.persist(*self._tasks("keep", [None] * self.count))]
         self._steps, self._is_settled = [[operator.itemgetter(0)]] * self.count, True
+        self._kept += futures_of(self._pieces)
+
+    def close(self) -> None:
+        """Let go of what is kept of these partitions, in any form."""
+        for future in self._kept:
+            future.release()
 
     def _fold(self, works: Sequence[Work], merge: Callable[[Any, Any], Any]) -> Any:
         if self._n_bytes is not None and not self._is_settled:

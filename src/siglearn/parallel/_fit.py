@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any, TypeVar
 
 from numpy.typing import ArrayLike
@@ -18,7 +19,7 @@ M = TypeVar("M")
 _FITS = {
     "LeastSquares": "_summaries.fit_regression",
     "Ridge": "_summaries.fit_ridge",
-    "TotalLeastSquares": "_summaries.fit_regression",
+    "TotalLeastSquares": "_summaries.fit_total_least_squares",
     "BayesianLinearRegression": "_summaries.fit_bayesian_regression",
     "Lasso": "_lasso.fit_lasso",
     "PCA": "_summaries.fit_pca",
@@ -85,7 +86,8 @@ def fit_partitions(
     require("distributed", "Dask", "cluster")
     from siglearn.parallel._dask_tables import partitions_of
 
-    fit(model, partitions_of(X, y, sample_weight, lengths))
+    with closing(partitions_of(X, y, sample_weight, lengths)) as table:
+        fit(model, table)
     return model
 
 

@@ -69,6 +69,7 @@ class PerChannel(Estimator):
     models_: list[Any]
     feature_names_in_: Array
     _known: dict[str, Any]
+    _names: Sequence[Array | None] = ()
     _fitted_apart = False
 
     def __init__(self, model: Any, n_jobs: int | None = None) -> None:
@@ -82,7 +83,7 @@ class PerChannel(Estimator):
         (n, n_channels), and ``controls`` (n, n_channels, m). A ``log_likelihood`` in the result is
         the sum over the channels.
         """
-        if not signals:
+        if not signals or options.keys() & {"d", "y"}:
             raise InputError("process needs the signals, of shape (n, n_channels), by position.")
         return stacked(self._each("process", signals, options, changes=True))
 
@@ -133,7 +134,7 @@ class PerChannel(Estimator):
         return "models_" in vars(self)
 
     def _forget(self) -> None:
-        for name in ("models_", "feature_names_in_", "_known"):
+        for name in ("models_", "feature_names_in_", "_known", "_names"):
             self.__dict__.pop(name, None)
 
     def _each(
@@ -147,7 +148,7 @@ class PerChannel(Estimator):
         n_threads, models = count_threads(self.n_jobs), self._current()
         if not (signals or models):
             raise NotFittedError("This PerChannel has seen no data yet, so it has no channels.")
-        channels = Channels(signals, options, len(models), vars(self).get("feature_names_in_"))
+        channels = Channels(signals, options, len(models), self._names)
         is_new = not models
         models = models or [copy.deepcopy(self.model).reset() for _ in range(channels.count)]
         undo: list[Callable[[], None]] = []
@@ -168,13 +169,17 @@ class PerChannel(Estimator):
             self._start(models, channels.names)
         return results
 
-    def _start(self, models: list[Any], names: Array | None) -> None:
-        self.models_, self._known = models, self._fingerprints()
-        if names is not None:
-            self.feature_names_in_ = names
+    def _start(self, models: list[Any], names: list[Array | None]) -> None:
+        self.models_, self._known, self._names = models, self._fingerprints(), names
+        if (first := next((own for own in names if own is not None), None)) is not None:
+            self.feature_names_in_ = first
 
     def _fingerprints(self) -> dict[str, Any]:
-        return {name: fingerprint(v) for name, v in self.model.get_params(deep=False).items()}
+        own = vars(self.model) if isinstance(self.model, SequenceModel) else {}
+        learned = {name: value for name, value in own.items() if name.endswith("_")}
+        return {
+            name: fingerprint(v) for name, v in (self.model.get_params(False) | learned).items()
+        }
 
     def _current(self) -> list[Any]:
         """The channels' models, told of any parameter that has changed since the last call."""
@@ -192,7 +197,13 @@ class PerChannel(Estimator):
                 "the middle of a stream. Make a new PerChannel, or change it back."
             )
         if models and (now := self._fingerprints()) != self._known:
-            for name in (name for name in now if now[name] != self._known[name]):
+            changed = [n for n in now | self._known if now.get(n) != self._known.get(n)]
+            if any(name.endswith("_") and name[:-1] not in changed for name in changed):
+                raise InputError(
+                    "What model has learned changed in the middle of a stream. Make a new "
+                    "PerChannel, or change it back."
+                )
+            for name in (name for name in changed if not name.endswith("_")):
                 for own in models:
                     setattr(own, name, copy.deepcopy(getattr(model, name)))
             self._known = now
@@ -201,7 +212,7 @@ class PerChannel(Estimator):
     def _export_state(self) -> dict[str, Any]:
         if not self.__sklearn_is_fitted__():
             return {}
-        names = vars(self).get("feature_names_in_")
+        names = list(self._names)
         return {"models": self._current(), "input_names": names, "fitted": self._fitted_apart}
 
     def _import_state(self, state: dict[str, Any]) -> None:
@@ -210,7 +221,7 @@ class PerChannel(Estimator):
             models, names = state["models"], state["input_names"]
             if not isinstance(models, list) or {*map(type, models)} != {type(self.model)}:
                 raise InputError(f"models must list a {type(self.model).__name__} a channel.")
-            if names is not None and len(names) != len(models):
+            if any(own is not None and len(own) != len(models) for own in names):
                 raise InputError(f"input_names must name {len(models)} channels.")
             self._start(models, names)
             self._fitted_apart = check_flag("fitted", state["fitted"])

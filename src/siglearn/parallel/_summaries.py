@@ -47,8 +47,15 @@ def check_width(p: int) -> None:
 
 
 def fit_regression(model: Any, table: Partitions) -> None:
-    """Least squares and its kin."""
+    """Least squares."""
     model._learn(table.header, *Regression.of(model, table))
+
+
+def fit_total_least_squares(model: Any, table: Partitions) -> None:
+    """No more rows will come, so it is refused if it has no one answer."""
+    found = Regression.of(model, table)
+    model._check_unique(Problem.of(found.summary, found.n_features, model.fit_intercept))
+    model._learn(table.header, *found)
 
 
 def fit_ridge(model: Any, table: Partitions) -> None:

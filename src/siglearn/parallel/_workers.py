@@ -3,7 +3,7 @@
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import ExitStack, closing
 from functools import partial, reduce
 from typing import Any, Self, TypeAlias
@@ -23,7 +23,8 @@ Job: TypeAlias = Callable[[], Any]
 LOST = Fault("A worker died each time that it was tried, perhaps for want of memory.")
 """The result of such a job."""
 
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS, _WAIT_SECONDS = 10, 60
+_TRIES = 3
 _JOBS_A_THREAD = 16  # that a cluster is given ahead of the result that is awaited
 
 
@@ -79,39 +80,60 @@ class Workers:
 
 def _in_processes(n_jobs: int, jobs: Sequence[Job]) -> Generator[Any, None, None]:
     """One death breaks the pool, so the next job then runs alone, to see if it was at fault."""
-    n_done, is_alone = 0, False
+    n_done = n_deaths = 0
     while n_done < len(jobs):
         pool = joblib.Parallel(n_jobs, "loky", return_as="generator", batch_size=1, max_nbytes=None)
-        turn = jobs[n_done : n_done + 1 if is_alone else None]
+        turn = jobs[n_done : n_done + 1 if n_deaths else None]
         try:
             with closing(pool(joblib.delayed(job)() for job in turn)) as results:
                 for result in results:
-                    n_done += 1
+                    n_done, n_deaths = n_done + 1, 0
                     yield result
         except BrokenExecutor:
-            if is_alone:
-                n_done += 1
+            if (n_deaths := n_deaths + 1) == _TRIES:
+                n_done, n_deaths = n_done + 1, 0
                 yield LOST
-            is_alone = not is_alone
-        else:
-            is_alone = False
 
 
 def _on_cluster(client: Any, jobs: Sequence[Job]) -> Generator[Any, None, None]:
-    from distributed import KilledWorker
+    from distributed.comm import CommClosedError
 
-    ahead = _JOBS_A_THREAD * max(sum(client.nthreads().values()), 4)
+    def submit(job: Job) -> Any:
+        return client.submit(job, key=f"siglearn-{uuid4().hex}")
+
     waiting: deque[Any] = deque()
     try:
+        ahead = _JOBS_A_THREAD * max(sum(client.nthreads().values()), 4)
         for i in range(len(jobs)):
             more = jobs[i + len(waiting) : i + ahead]
-            waiting += (client.submit(job, key=f"siglearn-{uuid4().hex}") for job in more)
-            try:
-                yield waiting.popleft().result()
-            except KilledWorker:
-                yield LOST
+            waiting += map(submit, more)
+            if (result := _awaited(client, waiting.popleft())) is LOST:
+                # Dask blames all the jobs of a worker that dies, so this one gets a turn alone.
+                for other in waiting:
+                    _awaited(client, other)
+                result = _awaited(client, submit(jobs[i]))
+            yield result
+    except (CancelledError, CommClosedError) as error:
+        raise InputError(
+            f"The cluster was lost, or cancelled the job ({type(error).__name__})."
+        ) from None
     finally:
-        client.cancel(list(waiting))
+        waiting.clear()  # which lets the cluster drop them
+
+
+def _awaited(client: Any, future: Any) -> Any:
+    from distributed import KilledWorker
+
+    while True:
+        try:
+            return future.result(_WAIT_SECONDS)
+        except KilledWorker:
+            return LOST
+        except TimeoutError:  # a cluster that grows on demand has had its time to do so
+            if not client.nthreads():
+                raise InputError(
+                    "The scheduler has no workers. Start some with: dask worker ADDRESS"
+                ) from None
 
 
 class LoadedPartitions(Partitions):

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
-from siglearn.core.output import atomic_output, check_distinct
+from siglearn.core.output import atomic_output
 from siglearn.core.progress import Progress
 from siglearn.core.typing import FilePath
 from siglearn.io._folders import TABLES, Paths, as_given, find_files
@@ -19,9 +19,10 @@ from siglearn.io._text_table import TextFormat
 from siglearn.io._write_table import csv_output, write_rows
 from siglearn.parallel._workers import Workers
 from siglearn.tasks._apply_result import ApplyResult
-from siglearn.tasks._batch import Batch, BatchResult, places_in, put, scratch_beside
+from siglearn.tasks._batch import Batch, BatchResult, check_apart, places_in, put, scratch_beside
 from siglearn.tasks._fit_result import show
 from siglearn.tasks._models import plain
+from siglearn.tasks._sample import read_headers
 from siglearn.tasks._scores import METRICS, TITLES
 
 
@@ -55,11 +56,10 @@ def apply_many(
     """Write one CSV file whose first column names each row's table, or a folder of them."""
     notes: list[str] = []
     files, _ = find_files(tables, TABLES, notes), load(model)
-    inputs, places = [model, *files.paths.values()], {}
-    check_distinct([path for path in (output, report) if path not in (None, "-")], inputs)
+    places = {}
     if _is_folder(output):
-        names = {name: str(Path(name).with_suffix(".csv")) for name in files.paths}
-        places = places_in(output, names, [*inputs, report])
+        places = places_in(output, {n: str(Path(n).with_suffix(".csv")) for n in files.paths})
+    check_apart([output, report, *places.values()], [model, *files.paths.values()])
     batch, results = Batch(workers, progress), dict[str, ApplyResult]()
     with ExitStack() as stack:
         # The model is replaced last, so a job that was stopped can simply be run again.
@@ -70,12 +70,13 @@ def apply_many(
         report_file = None if report is None else stack.enter_context(atomic_output(report))
         scratch = stack.enter_context(scratch_beside(output))
         stack.enter_context(workers)
-        drafts = {name: scratch / f"{i}.csv" for i, name in enumerate(files.paths)}
+        paths = {name: files.paths[name] for name in read_headers(files.paths, form, batch)}
+        drafts = {name: scratch / f"{i}.csv" for i, name in enumerate(paths)}
         jobs = {
             name: partial(
                 apply_one, used, path, drafts[name], form_for(path, form), None if places else name
             )
-            for name, path in files.paths.items()
+            for name, path in paths.items()
         }
         for name, found in batch.run("Predicting", jobs):
             if joined is None:

@@ -1,6 +1,8 @@
 """What the jobs on many files or series share: going on past a failure, and saying so."""
 
 import errno
+import re
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,10 +12,11 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from siglearn.core.errors import InputError
-from siglearn.core.output import check_distinct
+from siglearn.core.output import atomic_output, check_distinct
 from siglearn.core.progress import Progress
 from siglearn.core.typing import FilePath
 from siglearn.io._folders import as_given
+from siglearn.io._table import NoRowsError
 from siglearn.parallel._partitions import Fault
 from siglearn.parallel._workers import Job, Workers
 
@@ -78,18 +81,26 @@ class Batch:
     def run(self, stage: str, jobs: Mapping[str, Job]) -> Iterator[tuple[str, Any]]:
         """The name and the result of each job that succeeds, in order. At least one must."""
         guarded = [partial(_guarded, job) for job in jobs.values()]
-        n_failed = len(self.failures)
-        for name, found in zip(jobs, self.workers.run(guarded, stage, self.progress), strict=True):
-            if isinstance(found, Fault):
+        results, n_done = self.workers.run(guarded, stage, self.progress), 0
+        reasons = []
+        for name, found in zip(jobs, results, strict=True):
+            if isinstance(found, NoRowsError):  # programs that write in parts leave many of them
+                self.note(name, ["There are no rows below the header."])
+                reasons.append(as_given(str(found)))
+            elif isinstance(found, Fault):
                 self.fail(name, found.message)
+                reasons.append(str(self.failures[-1]))
             else:
+                n_done += 1
                 yield name, found
-        if len(self.failures) - n_failed == len(jobs):
-            first = self.failures[n_failed if jobs else 0]
+        if not n_done:
+            first = reasons[0] if reasons else self.failures[0]
             raise InputError(f"None of the {self._things} could be used. {first}")
 
     def fail(self, name: str, reason: str) -> None:
         """Leave one out."""
+        if self._things == "files" and re.search("--(skip-rows|decimal|separator|header)", reason):
+            reason += " Such an option applies to every file."
         self.failures.append(Failure(name, as_given(reason)))
 
     def note(self, name: str, notes: Iterable[str], path: Path | None = None) -> None:
@@ -114,6 +125,8 @@ def _guarded(job: Callable[[], Any]) -> Any:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):  # no fault of this file
             raise
         return Fault(str(error))
+    except NoRowsError as error:
+        return error
     except InputError as error:
         return Fault(str(error))
     except Exception as error:  # one odd file among thousands must not cost the others
@@ -133,19 +146,35 @@ def scratch_beside(output: FilePath) -> Iterator[Path]:
         yield Path(folder.name)
 
 
-def places_in(folder: FilePath, names: Mapping[str, str], others: list[Any]) -> dict[str, Path]:
-    """Where the output of each input goes, none of which may replace another file of the job."""
-    if Path(folder).exists() and not Path(folder).is_dir():
-        raise InputError(f"{folder} is a file, but the outputs of many files need a folder.")
-    places = {name: Path(folder, new) for name, new in names.items()}
-    check_distinct(places.values(), [path for path in others if path is not None])
-    return places
+def check_apart(outputs: Iterable[Any], inputs: Iterable[FilePath]) -> None:
+    """Refuse outputs that are inputs, as those of an earlier run are in a folder that is read."""
+    try:
+        check_distinct([path for path in outputs if path not in (None, "-")], inputs)
+    except InputError as error:
+        remedy = "Give each output a name of its own, outside the folders that are read."
+        raise InputError(f"{as_given(str(error))} {remedy}") from None
+
+
+def places_in(folder: FilePath, names: Mapping[str, str]) -> dict[str, Path]:
+    """Where the output of each input goes."""
+    if str(folder) == "-" or (Path(folder).exists() and not Path(folder).is_dir()):
+        raise InputError(f"{folder} is no folder, but the outputs of many files need a folder.")
+    owners: dict[str, str] = {}
+    for name, new in names.items():
+        if owners.setdefault(new, name) != name:
+            raise InputError(
+                f"{owners[new]} and {name} would both be written as {new}. Rename one."
+            )
+        if Path(folder, new).is_dir():
+            raise InputError(f"Cannot write {Path(folder, new)}: it is a folder.")
+    return {name: Path(folder, new) for name, new in names.items()}
 
 
 def put(written: Path, place: Path) -> None:
     """Move a finished output from the scratch folder to its place."""
     place.parent.mkdir(parents=True, exist_ok=True)
-    written.replace(place)
+    with atomic_output(place) as temporary:
+        shutil.move(written, temporary)
 
 
 def note_if_unshared(n_jobs: int | None, scheduler: Any, what: str) -> list[str]:

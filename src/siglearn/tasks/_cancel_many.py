@@ -10,12 +10,12 @@ import numpy as np
 
 from siglearn.core.errors import InputError
 from siglearn.core.messages import listing
-from siglearn.core.output import atomic_output, check_distinct
+from siglearn.core.output import atomic_output
 from siglearn.core.progress import Progress
 from siglearn.core.typing import FilePath
 from siglearn.io._folders import Files, as_given, find_files, one_file
 from siglearn.parallel._workers import Workers
-from siglearn.tasks._batch import Batch, BatchResult, places_in, put, scratch_beside
+from siglearn.tasks._batch import Batch, BatchResult, check_apart, places_in, put, scratch_beside
 from siglearn.tasks._cancel_result import CancelResult
 
 _AUDIO = (".wav", ".flac", ".ogg", ".mp3", ".opus", ".aiff", ".aif", ".w64", ".rf64", ".caf", ".au")
@@ -44,14 +44,15 @@ def cancel_many(
 ) -> CancelManyResult:
     """Write each recording's output under its own name, as soon as it is whole."""
     if one_file(mixture) is not None:
-        raise InputError(f"{reference} stands for many references, so {mixture} must be a folder.")
+        state = "a file" if Path(mixture).exists() else "not there"
+        raise InputError(f"For many references, {mixture} must be a folder, but it is {state}.")
     notes: list[str] = []
     mics, fars = find_files(mixture, _AUDIO, notes), find_files(reference, _AUDIO, notes)
     if Path(output).suffix.lower() in _AUDIO and not Path(output).is_dir():
         raise InputError(f"There are many recordings, so -o must name a folder, not {output}.")
     inputs = [*mics.paths.values(), *fars.paths.values()]
-    check_distinct([] if report is None else [report], inputs)
-    places = places_in(output, {name: name for name in mics.paths}, [*inputs, report])
+    places = places_in(output, {name: name for name in mics.paths})
+    check_apart([report, *places.values()], inputs)
     batch, results = Batch(workers, progress), {}
     shared = next(iter(fars.paths.values())) if one_file(reference) is not None else None
     pairs = dict.fromkeys(mics.paths, shared) if shared else _pairs(fars, mics, batch, notes)

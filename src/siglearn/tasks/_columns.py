@@ -26,7 +26,7 @@ from siglearn.tasks._runners import (
 from siglearn.tasks._table_model import TableModel
 
 MAX_LABELS = 1000
-_COUNTERS = {"#", "id", "idx", "index", "no", "no.", "nr", "row", "rowid"}
+COUNTERS = {"#", "id", "idx", "index", "no", "no.", "nr", "row", "rowid"}
 
 
 class Offer(NamedTuple):
@@ -188,7 +188,7 @@ def _reason_to_omit(
     if name in table.unnamed:
         return "has no name, as a saved index does"
     if (
-        fold(name) in _COUNTERS
+        fold(name) in COUNTERS
         and n > 2
         and np.array_equal(np.diff(np.sort(column.numbers)), np.ones(n - 1))
     ):

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from siglearn.core.errors import InputError
-from siglearn.core.output import atomic_output, check_distinct
+from siglearn.core.output import atomic_output
 from siglearn.core.progress import Progress
 from siglearn.core.typing import FilePath
 from siglearn.io._folders import TABLES, Files, Paths, find_files
@@ -21,17 +21,25 @@ from siglearn.io._read_table import all_columns
 from siglearn.io._text_table import TextFormat
 from siglearn.parallel._fit import fit_for
 from siglearn.parallel._workers import Workers
-from siglearn.tasks._batch import Batch, scratch_beside
+from siglearn.tasks._batch import Batch, check_apart, scratch_beside
 from siglearn.tasks._clusters import choose_count, describe_clusters
 from siglearn.tasks._columns import MAX_LABELS, choose_columns, default_target, merge_spellings
 from siglearn.tasks._fit_result import FitResult, describe_fit
 from siglearn.tasks._notes import warnings_as_notes
 from siglearn.tasks._pieces import Checked, Pieces
 from siglearn.tasks._runners import is_clusterer, is_supervised, runner_for
+from siglearn.tasks._sample import Sample, read_headers, usual_header
 from siglearn.tasks._scores import metric_for
-from siglearn.tasks._spool import Reader, Sample, Spooled
+from siglearn.tasks._spool import Reader, Spooled
 from siglearn.tasks._table_model import TableModel
-from siglearn.tasks._training import check_classes, check_splittable, hold_out, settle_encoding
+from siglearn.tasks._training import (
+    check_classes,
+    check_splittable,
+    hold_out,
+    lone_note,
+    none_whole,
+    settle_encoding,
+)
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2**21
 
@@ -65,7 +73,7 @@ class ManyFit:
             ) from None
         notes: list[str] = []
         files = find_files(tables, TABLES, notes)
-        check_distinct([output] if report is None else [output, report], files.paths.values())
+        check_apart([output, report], files.paths.values())
         batch = Batch(self.workers, self.progress)
         with ExitStack() as stack:
             model_file = stack.enter_context(atomic_output(output))
@@ -78,10 +86,9 @@ class ManyFit:
             check_classes(plan, pieces.n_rows)
             n_used, X, y, usable, tested = pieces.gather(plan)
             if not n_used:
-                raise InputError(
-                    f"None of the {pieces.n_rows:,} row(s) of {files.source} is whole."
-                )
-            if (n_lost := pieces.n_rows - n_used - self.lags * len(spooled)) > 0:
+                raise none_whole(pieces.n_rows, files.source, self.lags)
+            n_first = sum(min(file.n_rows, self.lags) for file in spooled.values())
+            if n_lost := pieces.n_rows - n_used - n_first:
                 notes.append(f"{n_lost:,} row(s) were left out for missing values.")
             search, held_out, clusters = None, None, []
             if self.counts_clusters:
@@ -119,55 +126,74 @@ class ManyFit:
         self, files: Files, scratch: Path, batch: Batch, notes: list[str]
     ) -> tuple[TableModel, dict[str, Spooled], type]:
         """Say how the tables feed the model, from a sample of each; and keep those that can."""
-        sample = Sample(files.source, list(files.paths.values()), self.form)
-        reader, spooled = self._reader(sample, len(files.paths)), dict[str, Spooled]()
-        named = enumerate(files.paths.items())
-        jobs = {name: partial(reader.read, path, scratch / str(i)) for i, (name, path) in named}
-        for name, found in batch.run("Reading", jobs):
-            spooled[name] = found
-            sample.add(found)
-        options = self.target, self.columns, self.categories, self.lags
-        plan, _ = choose_columns(self.model, sample, *options, self.progress)
-        checks = {
-            name: partial(Checked.of, plan, self.drop_missing, found.chunks, found.lacks)
-            for name, found in spooled.items()
+        headers = read_headers(files.paths, self.form, batch)
+        named = [*filter(None, [self.target]), *(self.columns or ()), *self.categories]
+        header = usual_header(list(headers.values()), named)
+        reader = self._reader(Sample(files.source, header), len(headers))
+        reads = {
+            name: partial(reader.read, files.paths[name], scratch / str(i))
+            for i, name in enumerate(headers)
         }
-        labels = {name: Counter[str]() for name in plan.categories or ()}
-        usable, is_complex = {}, False
-        for name, checked in batch.run("Checking", checks):
-            usable[name], is_complex = spooled[name], is_complex or checked.is_complex
-            batch.note(name, spooled[name].notes, files.paths[name])
-            for column, counts in checked.labels.items():
-                labels[column].update(counts)
-        notes += batch.notes() + sample.notes
-        plan.categories = self._all_labels(plan, sample, labels, notes)
+        spooled, checked = dict(batch.run("Reading", reads)), dict[str, Checked]()
+        is_strict = self.columns is None and not runner_for(self.model).takes_gaps
+        optional = set(reader.wanted[: -1 if is_supervised(self.model) else None] * is_strict)
+        options = self.target, self.columns, self.categories, self.lags
+        before: Any = None
+        while len(checked) != len(spooled) or before is None:
+            spooled = {name: spooled[name] for name in checked or spooled}
+            # Without the files that have failed, the choice may be another.
+            sample = Sample(files.source, header, list(spooled.values()), optional)
+            plan, _ = choose_columns(self.model, sample, *options, self.progress)
+            if before != (before := (plan.inputs, list(plan.categories or ()))):
+                checks = {
+                    name: partial(Checked.of, plan, self.drop_missing, found.chunks, found.lacks)
+                    for name, found in spooled.items()
+                }
+                checked = dict(batch.run("Checking", checks))
+        for name, found in spooled.items():
+            batch.note(name, found.notes, files.paths[name])
+        rare = {f"The column {name!r} was left out: it is empty." for name in sample.sparse}
+        notes += batch.notes()
+        notes += [f"{note[:-1]} in most files." if note in rare else note for note in sample.notes]
+        plan.categories = self._all_labels(plan, sample, list(checked.values()), notes)
         settle_encoding(plan)
-        return plan, usable, complex if is_complex else float
+        return plan, spooled, complex if any(c.is_complex for c in checked.values()) else float
 
     def _reader(self, sample: Sample, n_files: int) -> Reader:
+        """It reads any target last."""
         given = None if self.columns is None else list(map(sample.find, self.columns))
         targets = [] if self.target is None else [sample.find(self.target)]
         if not targets and is_supervised(self.model):
             targets = [default_target(sample, given)]
-            sample.notes.clear()  # choosing the columns says so again
         labelled = [*map(sample.find, self.categories), *targets * is_classifier(self.model)]
-        wanted = list(dict.fromkeys([*(given or all_columns(sample)), *targets]))
+        wanted = [
+            n for n in dict.fromkeys(given or all_columns(sample)) if n not in targets
+        ] + targets
         n_sampled = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(wanted)) // n_files, 2)
         verbatim, whole = [n for n in wanted if n in labelled], runner_for(self.model).takes_signals
         return Reader(sample.names, wanted, verbatim, self.form, self.lags, whole, n_sampled)
 
     def _all_labels(
-        self, plan: TableModel, sample: Sample, counts: dict[str, Counter[str]], notes: list[str]
+        self, plan: TableModel, sample: Sample, checked: list[Checked], notes: list[str]
     ) -> dict[str, list[str]]:
-        """A sample may lack some labels, or have those of a file that failed."""
+        """A sample may lack some labels."""
         exact, known = set(map(sample.find, self.categories)), {}
-        for name, found in counts.items():
+        for name in plan.categories or ():
+            found = Counter[str]()
+            for file in checked:
+                found.update(file.labels[name])
             known[name], merged = merge_spellings(found, name, name in exact)
             if merged and not any(note.startswith(f"In the column {name!r}") for note in notes):
                 notes.append(merged)
-            if name != plan.target and not 1 < len(known[name]) <= MAX_LABELS:
-                raise InputError(
-                    f"The column {name!r} has {len(known[name]):,} label(s) in the files that can "
-                    f"be used, but an input needs 2 to {MAX_LABELS:,}. Choose the --columns."
+            if name in exact and len(merge_spellings(found, name, False)[0]) < len(known[name]):
+                notes.append(
+                    f"In the column {name!r}, labels that differ only in spelling were kept apart."
                 )
+            if name != plan.target and len(known[name]) > MAX_LABELS:
+                raise InputError(
+                    f"The column {name!r} has {len(known[name]):,} labels, and the limit is "
+                    f"{MAX_LABELS:,}. Choose the --columns."
+                )
+            if name == plan.target and is_classifier(self.model):
+                notes += lone_note(name, [label for label in known[name] if found[label] == 1])
         return known

@@ -113,7 +113,7 @@ class Pieces:
         progress: Progress,
     ) -> None:
         self._workers, self._progress = workers, progress
-        lengths = np.array([sum(c.n_rows for c in file.chunks) for file in files.values()])
+        lengths = np.array([file.n_rows for file in files.values()])
         self.n_rows, size = int(lengths.sum()), max(_PIECE_VALUES // len(plan._terms()), 1)
         most = min(_MOST_HELD_OUT, _MOST_HELD_VALUES / len(plan._terms())) / self.n_rows
         limits = [

@@ -88,6 +88,7 @@ class Choice(NamedTuple):
     by: str | None
     time_format: str | None
     is_guessed: bool  # whether the clock was found, and not named
+    takes_any: bool  # whether the measurements were
 
     def series(self, chunk: Chunk, notes: list[str]) -> Series:
         """Read the times of some rows, and put the rows in their order."""
@@ -175,4 +176,4 @@ def choose_series(
         raise InputError(
             f"{table.source} has no column of numbers to track. It has {listing(table.names)}."
         )
-    return chunk, Choice(given, clock, kept, by, time_format, time is None)
+    return chunk, Choice(given, clock, kept, by, time_format, time is None, columns is None)

@@ -1,7 +1,7 @@
 """Reading many tables once, into chunks on disk that every pass of a fit can load quickly."""
 
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,12 +12,10 @@ from siglearn.core.errors import InputError
 from siglearn.core.messages import listing
 from siglearn.core.typing import Array
 from siglearn.io._cells import Column
-from siglearn.io._folders import as_given
 from siglearn.io._read_table import form_for, open_table
-from siglearn.io._table import Chunk, Table, fold
+from siglearn.io._table import Chunk, fold
 from siglearn.io._text_table import TextFormat
 
-_HEADERS_READ = 25
 _WORDS_SHOWN = 3
 
 
@@ -54,42 +52,10 @@ class Spooled(NamedTuple):
     steps: dict[str, int]
     notes: list[str]
 
-
-class Sample(Table):
-    """The header that most files have, and then some rows of each, to choose the columns from."""
-
-    def __init__(self, source: str, paths: Sequence[Path], form: TextFormat) -> None:
-        super().__init__(source)
-        self._parts: list[Chunk] = []
-        self._steps: dict[str, int] | None = None
-        headers: dict[tuple[str, ...], list[Table]] = {}
-        faults, spread = [], paths[:: len(paths) // _HEADERS_READ + 1]
-        for i, path in enumerate([*spread, *paths]):
-            if headers and i >= len(spread):
-                break
-            try:
-                with open_table(path, form_for(path, form)) as table:
-                    headers.setdefault(tuple(map(fold, table.names)), []).append(table)
-            except InputError as error:
-                faults.append(error)
-        if not headers:
-            raise InputError(as_given(f"None of the files could be used. {faults[0]}"))
-        usual = max(headers.values(), key=len)[0]
-        self.names, self.unnamed = usual.names, usual.unnamed
-
-    def add(self, spooled: Spooled) -> None:
-        """Take in one file's rows."""
-        self._parts.append(spooled.sample)
-        if sum(chunk.n_rows for chunk in spooled.chunks) > 2:
-            before = spooled.steps if self._steps is None else self._steps
-            self._steps = dict(spooled.steps.items() & before.items())
-
-    def _chunks(self, names: Sequence[str], verbatim: Sequence[str]) -> Iterator[Chunk]:
-        chunk = replace(Chunk.join(self._parts), source=self.source)
-        # A column that is in order in every file has to look so, to be known for a clock.
-        for name, step in (self._steps or {}).items():
-            chunk.columns[name] = Column(step * np.arange(float(len(chunk))))
-        yield chunk
+    @property
+    def n_rows(self) -> int:
+        """Of the whole file."""
+        return sum(chunk.n_rows for chunk in self.chunks)
 
 
 class Reader(NamedTuple):
@@ -117,7 +83,9 @@ class Reader(NamedTuple):
             table.find_each(list(own))
             known = {*map(fold, self.header), *map(fold, table.unnamed)}
             if extra := [name for name in table.names if fold(name) not in known]:
-                table.notes.append(f"Most files lack {listing(extra, 3)}, which was left out.")
+                table.notes.append(
+                    f"The usual header lacks {listing(extra, 3)}, which was left out."
+                )
             asked = list(own.values()), [own[name] for name in self.verbatim if name in own]
             chunks = (
                 [table.read(asked[0], verbatim=asked[1])]
@@ -141,9 +109,11 @@ class Reader(NamedTuple):
     ) -> tuple[list[Stored], Chunk, dict[str, int]]:
         stored, spread, rare, before = list[Stored](), list[Chunk](), list[Chunk](), None
         shown: dict[str, set[str]] = {name: set() for name in self.wanted}
+        orders, last = {name: {1, 2, -2} for name in self.wanted}, dict[str, Array]()
         for i, chunk in enumerate(chunks):
-            if not i:
-                steps = {name: step for name, c in chunk.columns.items() if (step := _step(c))}
+            for name, (numbers, _) in chunk.columns.items():
+                orders[name] &= _orders(np.r_[last.get(name, []), numbers])
+                last[name] = numbers[-1:]
             rare.append(chunk.part(_telling_rows(chunk, shown)))
             spread = [
                 _thinned(Chunk.join([*spread, _thinned(chunk, self.n_sampled)]), self.n_sampled)
@@ -153,6 +123,7 @@ class Reader(NamedTuple):
             stored.append(Stored(stem.with_suffix(f".{i}"), len(whole) - len(chunk), len(chunk)))
             stored[-1].path.write_bytes(pickle.dumps(whole, protocol=5))
         sample = Chunk.join([*spread, *rare])
+        steps = {name: min(found) for name, found in orders.items() if found}
         return stored, sample.part(np.unique(sample.rows, return_index=True)[1]), steps
 
 
@@ -175,9 +146,8 @@ def _telling_rows(chunk: Chunk, shown: dict[str, set[str]]) -> Array:
     return np.array(sorted(rows), int)
 
 
-def _step(column: Column) -> int:
-    if column.words is not None or column.numbers.dtype.kind == "c":
-        return 0
+def _orders(numbers: Array) -> set[int]:
+    """Which of the `Spooled.steps` these numbers could have."""
     with np.errstate(invalid="ignore", over="ignore"):
-        steps = np.diff(column.numbers)
-    return 1 if (steps == 1).all() else 2 if (steps > 0).all() else -2 * int((steps < 0).all())
+        steps = np.diff(numbers.real)
+    return {k for k, holds in ((1, steps == 1), (2, steps > 0), (-2, steps < 0)) if holds.all()}

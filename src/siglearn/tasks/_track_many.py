@@ -21,7 +21,7 @@ from siglearn.tasks._series import Choice
 from siglearn.tasks._track_result import TrackResult
 from siglearn.tasks._tracker import Tracked, Tracker
 
-_MAX_DRAWN = 6
+_MAX_DRAWN, _MAX_ASKED = 6, 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,11 +54,14 @@ def track_many(
     if blank := groups.pop("", None):
         problem = f"{len(blank):,} row(s) belong to no series, since this cell is empty."
         batch.fail("(no name)", str(chunk.error(blank[0], by, problem)))
-    choice = choice._replace(time_format=choice.time_format or _shared_format(chunk, choice.clock))
+    parts = {name: chunk.part(np.array(rows)) for name, rows in groups.items()}
+    if choice.takes_any:
+        choice = _without_rare_columns(choice, list(parts.values()), notes)
+    form = None if choice.time_format else _usual_format(list(parts.values()), choice.clock)
     n_drawn = _MAX_DRAWN * (report is not None)
     jobs = {
-        name: partial(_track_one, tracker, choice, chunk.part(np.array(rows)), name, i < n_drawn)
-        for i, (name, rows) in enumerate(groups.items())
+        name: partial(_track_one, tracker, choice, form, part, name, i < n_drawn)
+        for i, (name, part) in enumerate(parts.items())
     }
     results, drawn = dict[str, TrackResult](), dict[str, Tracked]()
     with workers:
@@ -99,20 +102,39 @@ def _groups(chunk: Chunk, by: str, notes: list[str]) -> dict[str, list[int]]:
     return groups
 
 
-def _shared_format(chunk: Chunk, clock: str | None) -> str | None:
-    """One series' dates may read two ways where those of the whole table do not."""
-    if clock is not None:
-        rows = {cell: i for i, cell in enumerate(chunk.verbatim[clock]) if cell}
+def _without_rare_columns(choice: Choice, parts: list[Chunk], notes: list[str]) -> Choice:
+    """A column that was not asked for must not fail the series that lack it, if most do."""
+    usual = [
+        name
+        for name in choice.given
+        if 2 * sum(np.isnan(part.columns[name].numbers).all() for part in parts) <= len(parts)
+    ]
+    if usual and (rare := [name for name in choice.given if name not in usual]):
+        notes.append(f"These columns are empty in most series, and were left out: {listing(rare)}.")
+    return choice._replace(given=usual or choice.given)
+
+
+def _usual_format(parts: list[Chunk], clock: str | None) -> str | None:
+    """The spelling of the dates, if the longest series that can be read agree on it."""
+    forms = set()
+    for part in sorted(parts, key=len, reverse=True)[:_MAX_ASKED] if clock else ():
         with suppress(InputError):
-            return read_times(chunk.part(np.array([*rows.values()] or [0])), clock).form
-    return None
+            forms.add(read_times(part.part(slice(2000)), str(clock)).form)
+    return forms.pop() if len(forms) == 1 else None
 
 
 def _track_one(
-    tracker: Tracker, choice: Choice, chunk: Chunk, name: str, is_drawn: bool
+    tracker: Tracker, choice: Choice, form: str | None, chunk: Chunk, name: str, is_drawn: bool
 ) -> tuple[TrackResult, str, Tracked | None]:
     notes: list[str] = []
-    tracked = tracker(choice.series(chunk, notes), notes, group=(str(choice.by), name))
+    try:
+        series = choice.series(chunk, notes)
+    except InputError:
+        if form is None:
+            raise
+        notes = [f"The dates could be read in two ways, and were taken as {form}, as in others."]
+        series = choice._replace(time_format=form).series(chunk, notes)
+    tracked = tracker(series, notes, group=(str(choice.by), name))
     tracked.write(text := io.StringIO())
     return tracked.result, text.getvalue(), tracked if is_drawn else None
 

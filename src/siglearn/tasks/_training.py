@@ -104,11 +104,13 @@ def lone_labels(plan: TableModel, y: Array) -> list[str]:
     if not is_classifier(plan.model):
         return []
     counts, labels = np.bincount(y[~np.isnan(y)].astype(int)), plan._labels(plan.target)
-    if not (lone := [labels[code] for code, n in enumerate(counts) if n == 1]):
-        return []
-    return [
-        f"In the target {plan.target!r}, check the label(s) of one row only: {listing(lone, 3)}."
-    ]
+    return lone_note(plan.target, [labels[code] for code, n in enumerate(counts) if n == 1])
+
+
+def lone_note(target: str | None, lone: list[str]) -> list[str]:
+    """The note on such labels, if there are any."""
+    note = f"In the target {target!r}, check the label(s) of one row only: {listing(lone, 3)}."
+    return [note] * bool(lone)
 
 
 def omits_gaps(model: Any) -> bool:
@@ -159,9 +161,14 @@ def usable_rows(
             f"first is in row {gap[0]}, column {gap[1]!r}."
         )
     if not len(usable):
-        lags = f" with --lags {plan.lags}" if plan.lags else ""
-        raise InputError(f"None of the {len(y):,} row(s) of {chunk.source} is whole{lags}.")
+        raise none_whole(len(y), chunk.source, plan.lags)
     return usable
+
+
+def none_whole(n_rows: int, source: str, lags: int) -> InputError:
+    """The error for a table in which every row lacks something."""
+    cause = f" with --lags {lags}" if lags else ""
+    return InputError(f"None of the {n_rows:,} row(s) of {source} is whole{cause}.")
 
 
 def train_copy(
