@@ -3,6 +3,7 @@
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -31,9 +32,19 @@ def channels() -> Iterator[Row]:
     jobs = {str(n): partial(_bank, n, u, d) for n in (1, 2)}
     if not np.array_equal(*(job() for job in jobs.values())):
         raise DisagreementError("PerChannel: two threads differ from one.")
-    one, two = time_in_turns(jobs, clock=time.perf_counter).values()
+    jobs |= {f"bare {n}": partial(_bare, n, u[:, 0].copy()) for n in (1, 2)}
+    one, two, bare_one, bare_two = time_in_turns(jobs, 31, time.perf_counter).values()
     work = "PerChannel, 64 × NLMS of 256 taps, 100,000 samples, two threads"
     yield Row(work, f"{two:.3f} s", "one thread", f"{one:.3f} s", f"{one / two:.2f}× its speed")
+    work, ratio = "The same loops alone, on one signal in the cache", bare_one / bare_two
+    yield Row(
+        work, f"{bare_two:.3f} s", "one thread", f"{bare_one:.3f} s", f"{ratio:.2f}× its speed"
+    )
+
+
+def _bare(n_threads: int, u: Array) -> None:
+    with ThreadPoolExecutor(n_threads) as pool:
+        list(pool.map(lambda _: len(NLMS(256).process(u, u)), range(64)))
 
 
 def _bank(n_jobs: int, u: Array, d: Array) -> Array:

@@ -1,7 +1,7 @@
 """Taking signals apart by channel, and putting the results together again."""
 
-import dataclasses
 import itertools
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -62,7 +62,9 @@ class Channels:
 
     def signals(self, k: int) -> list[Array | None]:
         """The signals of one channel."""
-        return [x if x is None or x.ndim == 1 else x[:, k] for x in self._signals]
+        return [
+            x if x is None or x.ndim == 1 else np.ascontiguousarray(x[:, k]) for x in self._signals
+        ]
 
     def options(self, k: int) -> dict[str, Any]:
         """The options of one channel."""
@@ -82,16 +84,48 @@ class Channels:
             raise
 
 
-def stacked(results: list[Any]) -> Any:
-    """One result of the same kind, whose arrays have the channels as their second axis."""
-    first = results[0]
-    if isinstance(first, np.ndarray):
+class Stack:
+    """One result of the models' own kind, whose arrays have the channels as their second axis.
+
+    Each thread copies its own results into it, while they are still in its cache.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._count, self._lock = count, threading.Lock()
+        self._first: Any = None
+        self._fields: list[Any] = []
+
+    def put(self, k: int, result: Any) -> None:
+        """Take the result of one channel."""
+        fields = _fields(result)
+        with self._lock:
+            if self._first is None:
+                self._first, self._fields = result, list(map(self._room_for, fields))
+        for room, field in zip(self._fields, fields, strict=True):
+            if room is not None:
+                room[k] = field
+
+    def _room_for(self, field: Any) -> Array | None:
         # Each channel stays in one piece, which is many times faster to write than interleaving.
-        return np.stack(results).swapaxes(0, 1)
-    if dataclasses.is_dataclass(first) and not isinstance(first, type):
-        names = [field.name for field in dataclasses.fields(first)]
-        return type(first)(**{n: stacked([getattr(r, n) for r in results]) for n in names})
-    if isinstance(first, tuple):
-        parts = [stacked(list(part)) for part in zip(*results, strict=True)]
-        return type(first)(*parts) if hasattr(first, "_fields") else tuple(parts)
-    return None if first is None else sum(results)
+        if field is None:
+            return None
+        return np.empty((self._count, *np.shape(field)), np.result_type(field))
+
+    def result(self) -> Any:
+        """Those of all the channels. A single number becomes their sum."""
+        first = self._first
+        fields: list[Any] = [
+            room if room is None else room.swapaxes(0, 1) if room.ndim > 1 else room.sum().item()
+            for room in self._fields
+        ]
+        if isinstance(first, tuple):
+            return type(first)(*fields) if hasattr(first, "_fields") else tuple(fields)
+        if isinstance(first, np.ndarray):
+            return fields[0]
+        return type(first)(**dict(zip(vars(first), fields, strict=True)))
+
+
+def _fields(result: Any) -> list[Any]:
+    if isinstance(result, np.ndarray):
+        return [result]
+    return list(result if isinstance(result, tuple) else vars(result).values())

@@ -17,7 +17,7 @@ from siglearn.core.parameters import check_flag, check_integer
 from siglearn.core.sequence import SequenceModel, fingerprint
 from siglearn.core.threads import count_threads
 from siglearn.core.typing import Array
-from siglearn.parallel._channels import Channels, stacked
+from siglearn.parallel._channels import Channels, Stack
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -85,7 +85,7 @@ class PerChannel(Estimator):
         """
         if not signals or options.keys() & {"d", "y"}:
             raise InputError("process needs the signals, of shape (n, n_channels), by position.")
-        return stacked(self._each("process", signals, options, changes=True))
+        return self._each("process", signals, options, changes=True)
 
     @_where(_of_hidden_state)
     def fit(self, X: ArrayLike, **options: Any) -> Self:
@@ -99,28 +99,28 @@ class PerChannel(Estimator):
     @_where(_of_hidden_state)
     def filter(self, X: ArrayLike, **options: Any) -> Any:
         """Filter each channel from its prior. Nothing changes."""
-        return stacked(self._each("filter", [X], options))
+        return self._each("filter", [X], options)
 
     @_where(_of_hidden_state)
     def smooth(self, X: ArrayLike, **options: Any) -> Any:
         """Smooth each channel from its prior. Nothing changes."""
-        return stacked(self._each("smooth", [X], options))
+        return self._each("smooth", [X], options)
 
     @_where(_of_hidden_state)
     def decode(self, X: ArrayLike, **options: Any) -> Array:
         """The likeliest path of states in each channel."""
-        return stacked(self._each("decode", [X], options))
+        return self._each("decode", [X], options)
 
     @_where(_of_hidden_state)
     def forecast(self, n_steps: int, **options: Any) -> Any:
         """Continue each stream without data. The streams stay where they are."""
         options["n_steps"] = check_integer("n_steps", n_steps)
-        return stacked(self._each("forecast", [], options))
+        return self._each("forecast", [], options)
 
     @_where(hasattr)
     def flush(self) -> tuple[Array, Array]:
         """End the signals of block filters, and return their last outputs and errors."""
-        return stacked(self._each("flush", [], {}, changes=True))
+        return self._each("flush", [], {}, changes=True)
 
     def reset(self) -> Self:
         """End the streams. What `fit` has learned stays, and with it the number of channels."""
@@ -143,8 +143,8 @@ class PerChannel(Estimator):
         signals: Sequence[ArrayLike],
         options: Mapping[str, Any],
         changes: bool = False,
-    ) -> list[Any]:
-        """The result of one method of every channel's model."""
+    ) -> Any:
+        """Call one method of every channel's model, and stack the results."""
         n_threads, models = count_threads(self.n_jobs), self._current()
         if not (signals or models):
             raise NotFittedError("This PerChannel has seen no data yet, so it has no channels.")
@@ -153,21 +153,24 @@ class PerChannel(Estimator):
         models = models or [copy.deepcopy(self.model).reset() for _ in range(channels.count)]
         undo: list[Callable[[], None]] = []
 
-        def run(k: int) -> Any:
+        stack = Stack(channels.count)
+
+        def run(k: int) -> None:
             if changes and not is_new:
                 undo.append(_checkpoint(models[k]))
             with channels.blamed(k):
-                return getattr(models[k], method)(*channels.signals(k), **channels.options(k))
+                result = getattr(models[k], method)(*channels.signals(k), **channels.options(k))
+            stack.put(k, () if result is models[k] else result)
 
         try:
-            results = _in_threads(run, channels.count, n_threads)
+            _in_threads(run, channels.count, n_threads)
         except BaseException:
             for restore in undo:
                 restore()
             raise
         if is_new and changes and channels.n_samples:
             self._start(models, channels.names)
-        return results
+        return stack.result()
 
     def _start(self, models: list[Any], names: list[Array | None]) -> None:
         self.models_, self._known, self._names = models, self._fingerprints(), names
@@ -241,12 +244,14 @@ def _checkpoint(model: Any) -> Callable[[], None]:
     return restore
 
 
-def _in_threads(work: Callable[[int], Any], n: int, n_threads: int) -> list[Any]:
-    """The results in order, or the error of the first that fails. No thread outlives the call."""
-    if min(n, n_threads) == 1:
-        return list(map(work, range(n)))
+def _in_threads(work: Callable[[int], None], n: int, n_threads: int) -> None:
+    """Any error is that of the first channel that fails. No thread outlives the call."""
+    size = -(-n // (16 * n_threads))
+
+    def span(start: int) -> None:
+        for k in range(n)[start : start + size]:
+            work(k)
+
     # A joblib call polls for its results, which would add 10 ms to every chunk of a stream.
-    size = -(-n // (8 * n_threads))
     with ThreadPoolExecutor(n_threads) as pool:
-        spans = pool.map(lambda k: list(map(work, range(n)[k : k + size])), range(0, n, size))
-        return [result for span in spans for result in span]
+        list((pool.map if min(n, n_threads) > 1 else map)(span, range(0, n, size)))

@@ -117,7 +117,7 @@ class RowRunner(Runner):
     def _examples(self, X: Array, y: Array) -> tuple[Array, ...]:
         whole = np.ones(len(X), bool) if self.takes_gaps else ~has_gap(X)
         if not is_supervised(self.model):
-            return (self._inputs(X[whole]),)
+            return (self._inputs(X if whole.all() else X[whole]),)
         whole &= ~np.isnan(y)
         X, y = (X, y) if whole.all() else (X[whole], y[whole])
         return X, self._targets(y)

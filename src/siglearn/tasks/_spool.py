@@ -28,7 +28,8 @@ class Stored(NamedTuple):
 
     def load(self) -> Chunk:
         """The chunk, lead and all."""
-        return pickle.loads(self.path.read_bytes())
+        with self.path.open("rb") as file:
+            return pickle.load(file)
 
 
 class Spooled(NamedTuple):
