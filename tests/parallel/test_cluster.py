@@ -145,6 +145,7 @@ def test_a_table_is_kept_only_if_it_fits_and_is_then_let_go(client, monkeypatch,
         GaussianMixture(3, **STEPS), da.from_delayed(dask.delayed(read)(), (900, 3), float)
     )
     assert len(log.read_text()) == n_reads
+    client.nthreads()  # the client lets go on its own thread, which has then had its turn
     assert not [key for key in client.futures if "keep" in key]
 
 
