@@ -69,7 +69,7 @@ DAMAGE = {
     "is truncated": lambda path: path.write_bytes(path.read_bytes()[:-1000]),
     "damaged or truncated": lambda path: path.write_bytes(path.read_bytes()[:20]),
     "is not audio": lambda path: path.write_text("time,level\n0,1\n" * 100),
-    "not a regular file": lambda path: (path.unlink(), path.mkdir()),
+    "not a regular file": lambda path: (path.unlink(), os.mkfifo(path)),
     "NaN or infinity at sample 2": lambda path: soundfile.write(
         path, [0, 0, np.nan], 16_000, "FLOAT"
     ),
@@ -83,6 +83,15 @@ def test_a_bad_file_gives_one_line_and_no_output(run, name, cause):
     write_call(1.0)
     DAMAGE[cause](Path(name))
     assert_refused(run, [*CANCEL, "--report", "report.html"], name, cause)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("far.wav", "must be a folder"), ("mic.wav", "no files")]
+)
+def test_an_empty_folder_in_place_of_a_file_gives_one_line_and_no_output(run, name, cause):
+    write_call(1.0)
+    Path(name).unlink(), Path(name).mkdir()
+    assert_refused(run, CANCEL, "mic.wav", cause)
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,7 @@ def test_models_lists_every_public_class_that_learns(run):
     learners -= {"HMMClassifier", "LinearChainCRF", "MarkovChain", "BackgroundSubtractor"}
     learners -= {"BayesianChangePoint"}  # it says nothing of new rows
     learners -= {"DynamicBayesianNetwork", "FactorGraph", "GaussianNetwork"}  # given from Python
+    learners -= {"PerChannel"}  # it wraps a model, for signals
     assert {entry["name"] for entry in json.loads(run("models", "--json")[1])} >= learners
     assert all(f" {name} " in run("models")[1] for name in ("NLMS", "Ridge", "GammaPoisson"))
     assert "linear.Ridge(alpha=1.0" in run("models", "ridge")[1]
