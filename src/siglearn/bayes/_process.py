@@ -67,7 +67,8 @@ class GaussianProcessRegressor(Regressor, GaussianProcess):
     Attributes
     ----------
     kernel_ : Kernel
-    noise_var_, intercept_ : float
+    noise_var_, intercept_, target_mean_ : float
+        The last is what was taken from y before the fit, and is part of the intercept.
     centers_, dual_coef_ : ndarray
         The training rows or the inducing points, and their weights in the mean.
     log_evidence_ : float

@@ -58,6 +58,8 @@ class GaussianProcessClassifier(LatentClassifier, GaussianProcess):
     kernel_ : Kernel
     intercept_ : ndarray of shape (n_classes,)
         Two classes have one.
+    weights_ : ndarray
+        The posterior mean of each score, in a basis whose prior is N(0, I).
     log_evidence_ : float
         Summed over the scores.
     objective_, n_iter_, converged_

@@ -63,6 +63,8 @@ class CombiningClassifier(Classifier):
     classes_ : ndarray
     estimators_ : list
     weights_ : ndarray of shape (n_members,)
+    rule_ : str
+        ``rule``, as it was at the fit.
 
     Examples
     --------

@@ -42,7 +42,7 @@ class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Merg
 
     Attributes
     ----------
-    classes_, priors_, means_, shrinkage_
+    classes_, priors_, means_, shrinkage_, n_components_
     mean_ : ndarray of shape (p,)
         μ, which `transform` subtracts.
     components_, eigenvalues_ : ndarray of shape (m, p) and (m,)

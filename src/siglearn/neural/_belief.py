@@ -78,7 +78,10 @@ class DeepBeliefNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Contr
         (x − ``mean_``)/``scale_``, which for binary units is x.
     generative_coefs_, generative_intercepts_ : list of ndarray
         The way down, from the top.
-    mean_, scale_ : ndarray
+    mean_, scale_, center_ : ndarray
+        The last is the mean input of the top machine over the training rows.
+    units_ : tuple of str
+        The kind of each layer's units, from the visible ones up.
     objective_ : ndarray of shape (n_iter_, layers)
         Each layer's, as in `RBM`. One that stopped earlier keeps its last value.
     wake_sleep_error_ : ndarray

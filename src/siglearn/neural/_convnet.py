@@ -79,6 +79,8 @@ class ConvNetClassifier(GradientModel, PosteriorClassifier):
         As in `MLPClassifier`.
     input_shape_ : tuple of int
         Channels, height and width.
+    architecture_ : dict
+        The settings that shape the layers, as they were at the fit.
     mean_, scale_ : ndarray
         Those by which each channel is standardised.
     coefs_, intercepts_ : list of ndarray

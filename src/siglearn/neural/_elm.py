@@ -82,6 +82,8 @@ class ELMRegressor(_Machine, Regressor):
         W and V, and b and c, in the units of X and y.
     activations_ : tuple of str
     alpha_ : float
+    target_shape_ : tuple of int
+        That of one row of y.
 
     Examples
     --------

@@ -55,6 +55,8 @@ class MLPRegressor(MultilayerPerceptron, Regressor):
         As in `MLPClassifier`. The costs are those of the standardised targets.
     log_evidence_, prior_cov_, effective_dof_, noise_var_
         With a posterior.
+    target_shape_ : tuple of int
+        That of one row of y.
 
     Examples
     --------

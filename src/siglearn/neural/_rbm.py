@@ -88,7 +88,10 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ContrastiveModel):
         c and b.
     lag_visible_, lag_hidden_ : ndarray
         With ``n_lags``: A and D. The newest frame of u comes first.
-    mean_, scale_ : ndarray
+    mean_, scale_, center_ : ndarray
+        The last is the mean of v over the training rows.
+    units_ : tuple of str
+        The kinds of the visible and the hidden units.
     objective_ : ndarray
         After each epoch, a cost for one visible unit that needs no Z: the negative
         pseudo-likelihood, or for Gaussian units Hyvärinen's score.
