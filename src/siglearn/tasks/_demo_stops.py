@@ -128,8 +128,8 @@ def _apply(folder: Path, report: Path | None) -> str:
     output = folder / "simulated_predictions.csv"
     tasks.apply(folder / "simulated_sensor.npz", table, output, report=report)
     found = read_table(output)
-    inside = np.mean(abs(found["prediction"] - celsius) < 1.96 * found["std"])
-    return f"{inside:.0%} of the new temperatures lie within the 95% error bars"
+    inside = np.mean(abs(found["prediction"] - celsius) <= 2 * found["std"])
+    return f"{inside:.0%} of the new temperatures lie within two predicted deviations"
 
 
 def _infer(folder: Path, report: Path | None) -> str:
