@@ -104,7 +104,8 @@ def rotate_in(U: Array, h: Array, r: float, gain: Array, d: int, n: int, width: 
     for j in range(width):
         gain[j] = 0
     for c in range(d - 1, -1, -1):
-        start = c if d > 8 else 0  # whole rows of a small root unroll, which beats skipping zeros
+        # The whole rows of a smoother's small root vectorise, which beats skipping their zeros.
+        start = c if d > 8 or width == d else 0
         f = dot(U[c, start:n], h[start:n])
         if abs2(f) < floor:
             continue
